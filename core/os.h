@@ -1,0 +1,37 @@
+/* All that the library asks of the operating system. A port replaces this header and os.c. */
+#ifndef AVK_CORE_OS_H
+#define AVK_CORE_OS_H
+
+#include <avkern/status.h>
+#include <pthread.h>
+#include <stdbool.h>
+
+/* Uninitialised host memory, aligned to 256 bytes. Fails with AVK_ERROR_MEMORY. */
+avk_status avk_host_alloc(size_t bytes, void **memory);
+void avk_host_free(void *memory);
+
+/* An environment variable; NULL if it is unset or empty. */
+const char *avk_env(const char *name);
+
+/* Opens a shared library for good; NULL if it cannot be loaded. */
+void *avk_load_library(const char *name);
+
+/* Stores the address of a library's function in the function pointer at `slot`. */
+bool avk_load_symbol(void *library, const char *name, void *slot);
+
+typedef pthread_once_t avk_once_flag;
+#define AVK_ONCE_INIT PTHREAD_ONCE_INIT
+void avk_once(avk_once_flag *flag, void (*function)(void));
+
+typedef pthread_mutex_t avk_mutex;
+#define AVK_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
+void avk_lock(avk_mutex *mutex);
+void avk_unlock(avk_mutex *mutex);
+
+/* Whether this process was forked, with no exec, from one that had loaded the library. */
+bool avk_is_forked_child(void);
+
+/* The processors that are online. */
+int avk_processor_count(void);
+
+#endif

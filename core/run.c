@@ -1,0 +1,166 @@
+/* Carrying out a planned call: workspace, copies in, the kernel, copies out. */
+#include <inttypes.h>
+
+#include "core/route.h"
+#include "core/transfer.h"
+
+/* What a caller must provide: enough to start at an aligned address wherever theirs begins. */
+static uint64_t asked_workspace(const avk_context *context, const avk_route *route) {
+    const bool needed = route->workspace_bytes && route->call.device == context->device;
+    return needed ? route->workspace_bytes + AVK_ALIGNMENT : 0;
+}
+
+/* An empty batch leaves only the parameters' gradients to write. */
+static avk_status zero_outputs(const avk_route *route) {
+    for (const avk_operand *operand = route->entry->operands; operand->name; operand++) {
+        const avk_tensor *tensor = avk_field(&route->given, operand);
+        if (operand->is_output && avk_element_count(tensor))
+            AVK_TRY(avk_transfer(route->call.device, tensor, NULL, NULL, route->call.stream));
+    }
+    return AVK_OK;
+}
+
+static avk_status copy_operands(const avk_route *route, bool outputs, void *workspace,
+                                uint64_t offset, void *bounce) {
+    const avk_operand *operands = route->entry->operands;
+    avk_device *device = route->call.device;
+    for (int i = 0; operands[i].name; i++) {
+        if (!route->copied[i] || (operands[i].is_output != 0) != outputs) continue;
+        const avk_tensor *given = avk_field(&route->given, &operands[i]);
+        const avk_tensor copy =
+            avk_dense_like(device, given, workspace, offset + route->copy_at[i]);
+        AVK_TRY(avk_blame(avk_transfer(device, outputs ? given : &copy, outputs ? &copy : given,
+                                       bounce, route->call.stream),
+                          operands[i].name));
+    }
+    return AVK_OK;
+}
+
+static avk_status run_in(avk_route *route, void *workspace, uint64_t offset) {
+    avk_place_route(route, workspace, offset);
+    if (!route->copied_bytes) return route->kernel->run(&route->call);
+
+    avk_device *device = route->call.device;
+    size_t bounce_bytes = 0;
+    bool staged = false;
+    for (const avk_operand *operand = route->entry->operands; operand->name; operand++) {
+        const avk_tensor *tensor = avk_field(&route->given, operand);
+        if (!avk_present(tensor)) continue;
+        const size_t bytes = avk_bounce_bytes(device, tensor);
+        if (bytes > bounce_bytes) bounce_bytes = bytes;
+        staged |= !avk_on_device(device, tensor);
+    }
+    void *bounce = NULL;
+    if (bounce_bytes) AVK_TRY(avk_host_alloc(bounce_bytes, &bounce));
+    avk_status status = copy_operands(route, false, workspace, offset, bounce);
+    if (status == AVK_OK) status = route->kernel->run(&route->call);
+    if (status == AVK_OK) status = copy_operands(route, true, workspace, offset, bounce);
+    if (status == AVK_OK && staged) status = avk_wait_for(device, route->call.stream);
+    avk_host_free(bounce);
+    return status;
+}
+
+static avk_status run_in_callers_workspace(avk_route *route, const avk_call_options *options,
+                                           uint64_t asked) {
+    avk_device *device = route->call.device;
+    if (options->workspace_size < asked)
+        return avk_fail(AVK_ERROR_WORKSPACE,
+                        "the workspace has %" PRIu64 " bytes, but %" PRIu64 " are needed",
+                        options->workspace_size, asked);
+    const bool is_buffer = device->info.memory == AVK_MEMORY_OPENCL;
+    const uint64_t base = is_buffer ? 0 : (uintptr_t)options->workspace;
+    uint64_t start, end;
+    if (__builtin_add_overflow(base, options->workspace_offset, &start) ||
+        __builtin_add_overflow(start, asked, &end))
+        return avk_fail(AVK_ERROR_WORKSPACE, "the workspace lies beyond any memory");
+    if (device->backend->check)
+        AVK_TRY(avk_blame(device->backend->check(device, options->workspace, end - base),
+                          "the workspace"));
+    for (const avk_operand *operand = route->entry->operands; operand->name; operand++) {
+        const avk_tensor *tensor = avk_field(&route->given, operand);
+        if (!avk_present(tensor) || !avk_on_device(device, tensor)) continue;
+        if (is_buffer && tensor->data != options->workspace) continue;
+        const uint64_t first = is_buffer ? tensor->offset : (uintptr_t)tensor->data;
+        if (first < end && start < first + (uint64_t)avk_span_bytes(tensor))
+            return avk_fail(AVK_ERROR_LAYOUT, "the workspace overlaps %s", operand->name);
+    }
+    return run_in(route, options->workspace, options->workspace_offset + -start % AVK_ALIGNMENT);
+}
+
+static avk_status run(avk_context *context, avk_route *route, const avk_call_options *options) {
+    if (!route->kernel) return zero_outputs(route);
+    avk_device *device = route->call.device;
+    avk_log("%s: %s on %s, kernel %s, %" PRIu64 " bytes copied", route->entry->op.name,
+            avk_dtype_name(route->call.dtype), device->info.name, route->kernel->name,
+            route->copied_bytes);
+    if (!route->workspace_bytes) return route->kernel->run(&route->call);
+    const uint64_t asked = asked_workspace(context, route);
+    if (options->workspace && asked) return run_in_callers_workspace(route, options, asked);
+
+    void *scratch;
+    AVK_TRY(
+        device->backend->alloc_scratch(device, route->workspace_bytes, options->stream, &scratch));
+    const avk_status status = run_in(route, scratch, 0);
+    device->backend->release_scratch(device, scratch, options->stream);
+    return status;
+}
+
+static avk_status write_plan(const avk_context *context, const avk_route *route, avk_plan *to) {
+    const avk_plan plan = {
+        .device = route->call.device->info.name,
+        .kernel = route->kernel ? route->kernel->name : "",
+        .workspace_size = asked_workspace(context, route),
+        .copied_bytes = route->copied_bytes,
+        .operand_bytes = route->operand_bytes,
+        .instructions = route->instructions,
+    };
+    return avk_write_sized(to, &plan, sizeof plan, AVK_SIZE_THROUGH(avk_plan, instructions),
+                           "the plan");
+}
+
+/* Runs the call, or with a `plan` only describes it. */
+static avk_status call(avk_context *context, const avk_op_entry *entry, const void *desc,
+                       const avk_call_options *given, avk_plan *plan) {
+    avk_call_options options;
+    avk_route route;
+    AVK_TRY(avk_begin_call(context, given, &options));
+    AVK_TRY(avk_enter(context->device));
+    avk_status status = avk_find_route(context, entry, desc, &options, &route);
+    if (status == AVK_OK)
+        status = plan ? write_plan(context, &route, plan) : run(context, &route, &options);
+    avk_leave(context->device);
+    return status;
+}
+
+static avk_status unknown_op(const char *function) {
+    return avk_fail(AVK_ERROR_ARGUMENT, "%s: the op is not from the op table", function);
+}
+
+avk_status avk_run(avk_context *context, const avk_op *op, const void *desc,
+                   const avk_call_options *options) {
+    const avk_op_entry *entry = avk_entry_of(op);
+    if (!entry) return unknown_op("avk_run");
+    return avk_blame(call(context, entry, desc, options, NULL), op->name);
+}
+
+avk_status avk_query(avk_context *context, const avk_op *op, const void *desc,
+                     const avk_call_options *options, avk_plan *plan) {
+    const avk_op_entry *entry = avk_entry_of(op);
+    if (!entry) return unknown_op("avk_query");
+    if (!plan) return avk_fail(AVK_ERROR_ARGUMENT, "%s: the plan is null", op->name);
+    return avk_blame(call(context, entry, desc, options, plan), op->name);
+}
+
+avk_status avk_prepare(avk_context *context, const avk_op *op, avk_dtype dtype) {
+    const avk_op_entry *entry = avk_entry_of(op);
+    if (!entry) return unknown_op("avk_prepare");
+    if (!context) return avk_fail(AVK_ERROR_ARGUMENT, "%s: the context is null", op->name);
+    if (!avk_dtype_size(dtype))
+        return avk_fail(AVK_ERROR_TYPE, "%s: unknown type %d", op->name, (int)dtype);
+    avk_device *device = context->device;
+    if (!device->backend->prepare) return AVK_OK;
+    AVK_TRY(avk_blame(avk_enter(device), op->name));
+    const avk_status status = device->backend->prepare(device, entry->id, dtype);
+    avk_leave(device);
+    return avk_blame(status, op->name);
+}
