@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.22)
+
+file(READ include/avkern/status.h status_header)
+string(REGEX MATCH "MAJOR ([0-9]+)[^0-9]+([0-9]+)[^0-9]+([0-9]+)" _ "${status_header}")
+project(avkern VERSION ${CMAKE_MATCH_1}.${CMAKE_MATCH_2}.${CMAKE_MATCH_3} LANGUAGES C
+        DESCRIPTION "Custom kernels for video and audio models")
+
+set(AVK_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF or AUTO")
+set(AVK_OPENCL AUTO CACHE STRING "Build the OpenCL backend: ON, OFF or AUTO")
+set(AVK_OPENMP AUTO CACHE STRING "Use OpenMP's threads on the CPU: ON, OFF or AUTO")
+set(AVK_SANITIZE "" CACHE STRING "Sanitizers for the C code, such as address,undefined")
+option(AVK_BUILD_TOOLS "Build the benchmark and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(AVK_BUILD_TESTS "Build the tests, which need Criterion" OFF)
+option(AVK_BUILD_PYTHON "Build the Python extension" OFF)
+option(AVK_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/settings.cmake)
+include(cmake/library.cmake)
+
+if(AVK_BUILD_TOOLS OR AVK_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+  add_subdirectory(examples)
+endif()
+if(AVK_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()

@@ -1,0 +1,6 @@
+file(GLOB cpu_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c ${CMAKE_CURRENT_LIST_DIR}/reference/*.c)
+avk_add_part(cpu ${cpu_sources})
+if(AVK_WITH_OPENMP)
+  target_link_libraries(avkern_cpu PRIVATE OpenMP::OpenMP_C)
+  list(APPEND avk_dependencies OpenMP::OpenMP_C)
+endif()
