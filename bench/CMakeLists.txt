@@ -1,0 +1,8 @@
+add_executable(avkern-bench main.c measure.c floor.c report.c peak_cpu.c)
+target_link_libraries(avkern-bench PRIVATE avkern_kit)
+if(AVK_WITH_CUDA)
+  target_sources(avkern-bench PRIVATE peak_cuda.cu)
+  target_link_libraries(avkern-bench PRIVATE CUDA::cudart_static)
+  target_compile_definitions(avkern-bench PRIVATE AVK_WITH_CUDA)
+endif()
+set_property(SOURCE peak_cpu.c APPEND PROPERTY COMPILE_OPTIONS -O2 -ffp-contract=fast)

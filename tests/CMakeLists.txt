@@ -1,0 +1,36 @@
+# The kit and the cases, which the benchmark shares.
+file(GLOB kit_sources CONFIGURE_DEPENDS kit/*.c cases/*.c)
+add_library(avkern_kit STATIC ${kit_sources})
+target_include_directories(avkern_kit PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(avkern_kit PUBLIC avkern m)
+if(AVK_WITH_OPENMP)
+  target_link_libraries(avkern_kit PRIVATE OpenMP::OpenMP_C)
+endif()
+
+add_executable(avkern-conform conform_main.c)
+target_link_libraries(avkern-conform PRIVATE avkern_kit)
+
+if(NOT AVK_BUILD_TESTS)
+  return()
+endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
+
+# c/cuda_*.c and c/opencl_*.c call those runtimes themselves.
+file(GLOB test_sources CONFIGURE_DEPENDS c/*.c)
+foreach(backend CUDA OPENCL)
+  string(TOLOWER ${backend} prefix)
+  if(NOT AVK_WITH_${backend})
+    list(FILTER test_sources EXCLUDE REGEX "/${prefix}_[^/]*$")
+  endif()
+endforeach()
+add_executable(avkern-tests ${test_sources})
+target_link_libraries(avkern-tests PRIVATE avkern_kit PkgConfig::criterion Threads::Threads ${CMAKE_DL_LIBS})
+if(AVK_WITH_CUDA)
+  target_link_libraries(avkern-tests PRIVATE CUDA::cudart_static)
+endif()
+if(AVK_WITH_OPENCL)
+  include(opencl/tests.cmake OPTIONAL)
+endif()
+add_test(NAME avkern-tests COMMAND avkern-tests)

@@ -1,0 +1,137 @@
+#include "tests/kit/case.h"
+
+#define DEFAULTS "N=1 C=3 T=300 filters=random"
+
+enum { TAPS = 12, REACH = 6 };
+
+/* A low-pass filter about like the standard one. */
+static double draw_low_pass(const void *argument, uint64_t seed, int64_t index) {
+    (void)argument, (void)seed;
+    static const double half[] = {0.002, 0.0094, -0.0255, -0.0577, 0.1286, 0.4432};
+    return half[index < TAPS / 2 ? index : TAPS - 1 - index];
+}
+
+/* Linear-scale parameters of both signs, away from 0. */
+static double draw_linear(const void *argument, uint64_t seed, int64_t index) {
+    (void)argument;
+    return exp(0.5 * random_normal(seed, index)) * (index % 3 == 1 ? -1 : 1);
+}
+
+static void fill(problem *p) {
+    fill_normal(p, tensor_named(p, "input"), 0, 1);
+    fill_normal(p, tensor_named(p, "grad_output"), 0, 1);
+    for (int i = 0; i < 2; i++) {
+        const avk_tensor *scale = tensor_named(p, i ? "beta" : "alpha"),
+                         *taps = tensor_named(p, i ? "down" : "up");
+        if (spec_number(p, "linear_scale", 0) != 0)
+            fill_with(p, scale, draw_linear, NULL);
+        else
+            fill_normal(p, scale, 0, 0.3);
+        if (spec_is(p, "filters", "random"))
+            fill_normal(p, taps, 0.05, 0.15);
+        else
+            fill_with(p, taps, draw_low_pass, NULL);
+    }
+}
+
+static double gain_of(const avk_tensor *filter) {
+    double sum = filter->dtype ? 0 : 1.34; /* the standard filter's */
+    for (int k = 0; filter->dtype && k < TAPS; k++) sum += fabs(value_at(filter, k));
+    return sum;
+}
+
+static double largest_near(const avk_tensor *t, int64_t row, int64_t at) {
+    const int64_t length = t->shape[2];
+    double most = 0;
+    for (int64_t i = at < REACH ? 0 : at - REACH; i <= at + REACH && i < length; i++)
+        most = fmax(most, fabs(value_at(t, row * length + i)));
+    return most;
+}
+
+static double scale_of(const problem *p, const char *name, int64_t c) {
+    const avk_tensor *t = tensor_named(p, tensor_named(p, name)->dtype ? name : "alpha");
+    return spec_number(p, "linear_scale", 0) != 0 ? fabs(value_at(t, c)) : exp(value_at(t, c));
+}
+
+static void put(const avk_tensor *t, int64_t index, double roundings) {
+    if (t->dtype) set_value(t, index, roundings * ROUNDOFF);
+}
+
+/* With U a bound on the upsampled values near a sample, the phase errs by 16 a U roundings and the
+ * sine by 8 more. */
+static void allow(const problem *exact, problem *allowed) {
+    const avk_tensor *x = tensor_named(exact, "input"), *grad = tensor_named(exact, "grad_output");
+    const avk_tensor *output = tensor_named(allowed, "output"),
+                     *grad_input = tensor_named(allowed, "grad_input");
+    const double up = gain_of(tensor_named(exact, "up")),
+                 down = gain_of(tensor_named(exact, "down"));
+    const bool linear = spec_number(exact, "linear_scale", 0) != 0;
+    const int64_t channels = x->shape[1], length = x->shape[2];
+    for (int64_t c = 0; c < channels; c++) {
+        const double a = scale_of(exact, "alpha", c), b = scale_of(exact, "beta", c);
+        double by_a = 0, by_b = 0;
+        for (int64_t row = c; row < x->shape[0] * channels; row += channels)
+            for (int64_t t = 0; t < length; t++) {
+                const double u = 1.5 * up * largest_near(x, row, t), sine = fmin(1, a * u);
+                const double square_error = 2 * sine * (16 * a * u + 8) + 24 * sine * sine;
+                const double slope_error = 32 * a * u + 48;
+                put(output, row * length + t, down * (24 * u + square_error / b));
+                if (!grad->dtype) continue;
+                const double g =
+                    down * largest_near(grad, row, t) * (t < 3 || t >= length - 3 ? 4 : 1);
+                put(grad_input, row * length + t, g * up * (32 + slope_error * a / b));
+                by_a += g * u * slope_error / b * (linear ? 1 : a);
+                by_b += g * square_error / b / (linear ? b : 1);
+            }
+        put(tensor_named(allowed, "grad_alpha"), c,
+            tensor_named(exact, "beta")->dtype ? by_a : by_a + by_b);
+        put(tensor_named(allowed, "grad_beta"), c, by_b);
+    }
+}
+
+#define SPECS                                                                                      \
+    "N=2 T=1104", "C=8 T=6000 up=0 down=0 l2=1e-6",                                                \
+        "T=1/2/3/4/5/6/7/8/9/10/11/12/13/15/16/17/23/24/25/31/32/33 N=1/2/3",                      \
+        "T=" WIDE_EDGES " C=2/5/1",                                                                \
+        "T=223/224/225/239/240/241/247/248/249/479/480/481/496/511/512/513/959/960/961 C=2",       \
+        "T=1023/1024/1025/1920/1921/2047/2048/2049/3752/3840/3841/4095/4096/4097/8193 C=2/1",      \
+        "N=1/3 C=70/300 T=9/40", "N=0",                                                            \
+        "beta=0/0/1/1 linear_scale=0/1/1/0 up=1/0/1/0 down=0/1/1/0",                               \
+        "alpha.type=float32 beta.type=float32/same up.type=float32 down.type=same/float32",        \
+        "input.scale=1e-4/30/3000 filters=smooth",                                                 \
+        "input.scale=1e6/1e12/1e20 types=float32+bfloat16 alpha.scale=1/1/1e-20 linear_scale=1",   \
+        "linear_scale=1 beta=0 alpha.scale=1e-3/40",                                               \
+        "T=300/300/7/700 input.nan=1/0/1/1 input.inf=0/1/0/0", "alpha.nan=1/0 beta.nan=0/1",       \
+        "N=2 input.broadcast=1/4 alpha.broadcast=1/0"
+
+static const char *const specs[] = {SPECS, "C=1 T=70001", "C=70000 T=2 types=float32", NULL};
+static const char *const backward_specs[] = {
+    SPECS,
+    "N=2 C=2 T=70001 types=float32",
+    "C=70000 T=2 types=float32",
+    "T=300/5 grad_output.nan=1",
+    "grad_output.broadcast=7",
+    NULL,
+};
+
+#define BATCH "N=8 C=96 T=60032 filters=smooth"
+#define CPU_BATCH "C=96 T=60032 filters=smooth"
+#define FIRST_STAGE "C=768 T=3752 filters=smooth"
+#define ODD_LENGTH "C=24 T=240127 filters=smooth"
+
+static const bench_row rows[] = {
+    {"snake batch", BATCH, CPU_BATCH, AVK_FLOAT32},
+    {"snake batch", BATCH, NULL, AVK_FLOAT16},
+    {"snake batch", BATCH, NULL, AVK_BFLOAT16},
+    {"snake 10s first stage", FIRST_STAGE, FIRST_STAGE, AVK_FLOAT32},
+    {"snake odd length", ODD_LENGTH, ODD_LENGTH, AVK_FLOAT32},
+    {0},
+};
+static const bench_row backward_rows[] = {{"snake batch d(x,a,b)", BATCH, CPU_BATCH, AVK_FLOAT32},
+                                          {0}};
+
+const op_case alias_free_snake_case = {"alias_free_snake", DEFAULTS,    NULL, fill, allow,
+                                       .specs = specs,     .rows = rows};
+const op_case alias_free_snake_backward_case = {
+    "alias_free_snake_backward", DEFAULTS, NULL, fill, allow, .specs = backward_specs,
+    .rows = backward_rows};

@@ -1,0 +1,124 @@
+#include <stdlib.h>
+
+#include "tests/kit/case.h"
+
+#define DEFAULTS                                                                                   \
+    "shape=40x6x48 channel_dim=-1 min_mean=-0.1 max_mean=0.1 min_rms=0.8 max_rms=1.2 "             \
+    "grad_scale=0.04 shift=0 spread=1"
+
+typedef struct moments {
+    double mean, deviation;
+} moments;
+
+typedef struct channels {
+    int64_t count, stride;
+    moments *of;
+} channels;
+
+static moments *moments_at(const channels *c, int64_t index) {
+    return &c->of[index / c->stride % c->count];
+}
+
+static channels measure(const problem *p) {
+    const avk_balancer_backward_desc *op = p->desc;
+    const avk_tensor *x = &op->input;
+    const int64_t dim = (op->channel_dim + x->rank) % x->rank, total = avk_element_count(x);
+    channels c = {x->shape[dim], x->strides[dim],
+                  must_alloc((size_t)x->shape[dim] * sizeof(moments))};
+    for (int64_t i = 0; i < c.count; i++) c.of[i] = (moments){0, 0};
+    const double each = (double)total / (double)c.count;
+    for (int64_t i = 0; i < total; i++) moments_at(&c, i)->mean += value_at(x, i);
+    for (int64_t i = 0; i < c.count; i++) c.of[i].mean /= each;
+    for (int64_t i = 0; i < total; i++) {
+        moments *m = moments_at(&c, i);
+        m->deviation += (value_at(x, i) - m->mean) * (value_at(x, i) - m->mean);
+    }
+    for (int64_t i = 0; i < c.count; i++) c.of[i].deviation = sqrt(c.of[i].deviation / each);
+    return c;
+}
+
+typedef struct shaping {
+    const avk_tensor *x;
+    channels drawn;
+    double shift, spread;
+} shaping;
+
+/* Gives the channels, in turn, every pairing of a mean and an RMS well below, inside and well above
+ * the limits, since a channel within rounding of a limit may take either side. */
+static double draw_shaped(const void *argument, uint64_t seed, int64_t index) {
+    (void)seed;
+    static const double ratios[] = {0.5, 0, -0.5}, sizes[] = {2, 0.4, 1};
+    const shaping *s = argument;
+    const moments *m = moments_at(&s->drawn, index);
+    const int64_t c = m - s->drawn.of;
+    const double ratio = ratios[c % 3], deviation = sizes[c / 3 % 3] / sqrt(1 + ratio * ratio);
+    const double z = m->deviation > 0 ? (value_at(s->x, index) - m->mean) / m->deviation : 0;
+    return s->shift + s->spread * deviation * (z + ratio);
+}
+
+static void fill(problem *p) {
+    const avk_balancer_backward_desc *op = p->desc;
+    fill_normal(p, &op->input, 0, 1);
+    fill_normal(p, &op->grad_output, 0, 1);
+    const shaping s = {&op->input, measure(p), spec_number(p, "shift", 0),
+                       spec_number(p, "spread", 1)};
+    fill_with(p, &op->input, draw_shaped, &s);
+    free(s.drawn.of);
+}
+
+/* The nudge is grad_scale times a line of unit RMS in the standard score z. Its coefficients may
+ * err by 64 roundings, and the mean by 4 of its own. */
+static void allow(const problem *exact, problem *allowed) {
+    const avk_balancer_backward_desc *op = exact->desc;
+    const channels c = measure(exact);
+    for (int64_t i = 0, total = avk_element_count(&op->input); i < total; i++) {
+        const moments *m = moments_at(&c, i);
+        const double per_deviation = m->deviation > 1e-10 ? 1 / m->deviation : 0;
+        const double z = fabs(value_at(&op->input, i) - m->mean) * per_deviation;
+        const double nudge =
+            fabs(op->grad_scale) * (64 * (1 + z) + 4 * fabs(m->mean) * per_deviation);
+        set_value(tensor_named(allowed, "grad_input"), i,
+                  fabs(value_at(&op->grad_output, i)) * (4 + nudge) * ROUNDOFF);
+    }
+    free(c.of);
+}
+
+static const char *const specs[] = {
+    "shape=40x6x48 l2=1e-6",
+    "shape=6x18x7x24 channel_dim=1 l2=1e-6",
+    "shape=50x1/37x2/9x3/70x4/33x5/65x7/300x8/17x9/31x15/32x16/33x17/64x31/129x32/5x33/2x63/257x64",
+    "shape=9x65/40x127/41x128/7x129/130x192/9x255/66x256/3x257/20x384/33x513/19x1920/3x4100",
+    "shape=3x9x1/3x9x2/30x9x3/2x10x7/5x9x8/3x11x19/4x9x31/2x9x33/3x9x64/2x9x255/3x9x257/1x9x1025 "
+    "channel_dim=1",
+    "shape=9x4100/2x20000/300x1/1x70001 channel_dim=0",
+    "shape=70001x9/9000x40/300x9x130/2x70000x3/3x70000 channel_dim=1 types=float32+float16",
+    "shape=20/1/2x3x2x9x2x3/2x2x2x2x2x2x2x9/9x2x3x4 channel_dim=0/0/3/7/-4",
+    "shape=0x9/9x0",
+    "shape=30x9x20 channel_dim=1/2 in_place=1",
+    "shape=30x9x24 channel_dim=1/2 input.type=float32/float32/float16/float16/bfloat16/bfloat16",
+    "shape=30x9x24 channel_dim=1/2 min_mean=0.3 max_mean=-0.3 min_rms=1.5 max_rms=0.6",
+    "min_mean=-inf max_mean=inf min_rms=0/0.8 max_rms=inf",
+    "shape=300x9x24 channel_dim=1/2 shift=1e4 types=float32+float64",
+    "shape=30x9x24 channel_dim=1/2 shift=0/0/0.1/0.1/300/300/1e-12/1e-12 spread=0",
+    "shape=30x9x24 channel_dim=1/2 shift=1/1/300/300 spread=1e-6/1e-6/10/10",
+    "shape=30x9x24 channel_dim=1/2 input.scale=1e-8/1e-8/1e15/1e15 types=float32+bfloat16",
+    "grad_output.scale=2e4",
+    "shape=30x9x24 channel_dim=1/2 input.nan=1/1/0/0/0/0 grad_output.nan=0/0/1/1/0/0 "
+    "grad_output.inf=0/0/0/0/1/1",
+    "shape=30x9x24 channel_dim=1/2 input.inf=1",
+    "shape=30x9x24 channel_dim=1/2 grad_output.broadcast=7/7/1/1",
+    NULL,
+};
+
+#define SPEECH "shape=800x64x512"
+#define CPU_SPEECH "shape=400x32x512"
+
+static const bench_row rows[] = {
+    {"balancer channels last", SPEECH, CPU_SPEECH, AVK_FLOAT32},
+    {"balancer channels last", SPEECH, NULL, AVK_FLOAT16},
+    {"balancer channels second", SPEECH " channel_dim=1", CPU_SPEECH " channel_dim=1", AVK_FLOAT32},
+    {0},
+};
+
+const op_case balancer_backward_case = {"balancer_backward", DEFAULTS,    NULL, fill, allow,
+                                        .specs = specs,      .rows = rows};

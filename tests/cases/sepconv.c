@@ -1,0 +1,98 @@
+#include "tests/kit/case.h"
+
+#define DEFAULTS "N=1 C=4 H=9 W=20 I=51 J=51 margin=0 values=signed"
+
+static int64_t derive(const problem *p, char letter) {
+    const double pixels = spec_number(p, letter == 'Y' ? "H" : "W", 0);
+    return (int64_t)(pixels + spec_number(p, letter == 'Y' ? "I" : "J", 0) - 1 +
+                     spec_number(p, "margin", 0));
+}
+
+/* Patches of a few pixels, each of a scale of its own. */
+static double draw_mixed(const void *argument, uint64_t seed, int64_t index) {
+    static const double scales[] = {1e-20, 1e-6, 1, 255, 1e6, 1e20};
+    const int64_t width = *(const int64_t *)argument,
+                  patch = index / width / 6 * width + index % width / 9;
+    return random_normal(seed, index) * scales[random_bits(~seed, patch) % 6];
+}
+
+/* Like a softmax's: positive, and over many orders of magnitude. */
+static double draw_peaked(const void *argument, uint64_t seed, int64_t index) {
+    (void)argument;
+    return exp(-40 * random_uniform(seed, index));
+}
+
+static void fill(problem *p) {
+    const avk_tensor *input = tensor_named(p, "input");
+    const avk_tensor *taps[] = {tensor_named(p, "vertical"), tensor_named(p, "horizontal")};
+    const bool frame = spec_is(p, "values", "frame"), peaked = spec_is(p, "values", "peaked");
+    if (spec_is(p, "values", "mixed"))
+        fill_with(p, input, draw_mixed, &input->shape[3]);
+    else if (frame || peaked)
+        fill_uniform(p, input, 0, 1);
+    else
+        fill_normal(p, input, 0, 1);
+    for (int t = 0; t < 2; t++)
+        if (peaked)
+            fill_with(p, taps[t], draw_peaked, NULL);
+        else if (frame)
+            fill_uniform(p, taps[t], 0, 2 / (double)taps[t]->shape[1]);
+        else
+            fill_normal(p, taps[t], 0, 1 / sqrt((double)taps[t]->shape[1]));
+    fill_normal(p, tensor_named(p, "grad_output"), 0, 1);
+}
+
+static void allow(const problem *exact, problem *allowed) {
+    const double chain =
+        spec_number(exact, "I", 0) + spec_number(exact, "J", 0) + spec_number(exact, "C", 0);
+    allow_roundings(allowed, spec_number(exact, "compensated", 0) != 0 ? 6 : chain + 16);
+}
+
+#define WIDE_TYPES " types=float32+bfloat16"
+#define SPECS                                                                                      \
+    "N=2 C=3 H=11 W=36 I=13 J=13", "H=13 W=40 values=frame l2=1e-6",                               \
+        "H=" SMALL_EDGES " W=9/20/33 C=1/2/3/4/5 I=5/7/13 J=5/13/3/8",                             \
+        "W=" SMALL_EDGES " H=5/2/9 C=4/3/1 I=13/5 J=5/13/17 margin=0/0/0/3",                       \
+        "W=" WIDE_EDGES " H=3/6 C=3/4/1 I=5/9 J=9/5/13/31",                                        \
+        "H=47/49/64/65/97/130 W=12/8 C=2/1 I=31/5/13 J=5/13", "H=1/3/26/5 W=1/3/9/68 C=4/3/1/3",   \
+        "H=5/6 W=17/16 C=1/8/3/2/7/4/2/1 I=1/2/31/49/50/52/57/65 J=1/31/2/57/50/52/49/70",         \
+        "H=2 W=3 C=2 I=200/3 J=3/200", "N=0/3 H=4 I=5 J=5",                                        \
+        "H=6 W=18 C=3 values=frame compensated=1 l2=1e-7",                                         \
+        "H=7 W=19 C=5 I=5 J=9 compensated=1 input.nan=0/1 input.inf=1/0",                          \
+        "H=6 W=16 values=peaked", "H=6 W=16 C=3 input.scale=1e-20/255/1e20" WIDE_TYPES,            \
+        "H=6 W=16 C=1 vertical.scale=1e-15/1e15/1e15 horizontal.scale=1e15/1e-15/1e15" WIDE_TYPES, \
+        "H=14 W=40 C=2/4 I=51/5 J=51/5 values=mixed" WIDE_TYPES,                                   \
+        "H=30/9 W=40/70 C=2 I=13/51 J=13/51 input.nan=1/1/0/0 input.inf=0/0/1/1",                  \
+        "H=9 W=24 C=3 I=13/51 J=13/51 vertical.nan=1/1/0/0 horizontal.inf=0/0/1/1",                \
+        "N=2 H=6 I=5 J=7 vertical.broadcast=13/0 input.broadcast=0/2"
+
+static const char *const specs[] = {SPECS, NULL};
+static const char *const backward_specs[] = {
+    SPECS,
+    "H=9 W=24 C=3 I=13/51 J=13/51 grad_output.nan=1",
+    "H=6 W=16 C=2 grad_output.scale=1e-20/1e15" WIDE_TYPES,
+    "I=5 J=5 grad_output.broadcast=15",
+    NULL,
+};
+
+#define FRAME "H=1080 W=1920 values=frame"
+#define CROP "N=8 H=256 W=256 values=frame"
+#define CPU_CROP "H=128 W=128 values=frame"
+
+static const bench_row rows[] = {
+    {"sepconv frame", FRAME, "H=256 W=448 values=frame", AVK_FLOAT32},
+    {"sepconv frame", FRAME, NULL, AVK_FLOAT16},
+    {0},
+};
+static const bench_row backward_rows[] = {
+    {"sepconv crop d(ver,hor)", CROP " grad_input=0", CPU_CROP " grad_input=0", AVK_FLOAT32},
+    {"sepconv crop d(all)", CROP, CPU_CROP, AVK_FLOAT32},
+    {0},
+};
+
+#define COMMON                                                                                     \
+    .defaults = DEFAULTS, .derive = derive, .fill = fill, .allow = allow, .fits_matrix_units = true
+
+const op_case sepconv_case = {"sepconv", COMMON, .specs = specs, .rows = rows};
+const op_case sepconv_backward_case = {"sepconv_backward", COMMON, .specs = backward_specs,
+                                       .rows = backward_rows};

@@ -1,0 +1,170 @@
+#include <stdlib.h>
+
+#include "tests/kit/case.h"
+
+/* motion=converge sends every pixel to one spot. */
+#define DEFAULTS "N=1 C=3 H=11 W=20 metric=0 motion=rough reach=2"
+
+static double draw_converging(const void *argument, uint64_t seed, int64_t index) {
+    const int64_t *shape = argument, height = shape[2], width = shape[3];
+    const bool is_y = index / (height * width) % 2;
+    const int64_t distance = is_y ? height / 2 - index / width % height : width / 2 - index % width;
+    return (double)distance + random_uniform(seed, index);
+}
+
+static void fill(problem *p) {
+    const avk_tensor *flow = tensor_named(p, "flow");
+    fill_normal(p, tensor_named(p, "input"), 0, 1);
+    fill_normal(p, tensor_named(p, "grad_output"), 0, 1);
+    if (spec_is(p, "motion", "converge"))
+        fill_with(p, flow, draw_converging, flow->shape);
+    else
+        fill_motion(p, flow, spec_number(p, "reach", 0));
+    if (spec_number(p, "mode", 0) == AVK_SPLAT_LINEAR)
+        fill_uniform(p, tensor_named(p, "metric"), 0.1, 2);
+    else
+        fill_normal(p, tensor_named(p, "metric"), 0, 1);
+}
+
+/* What lands on each output pixel of one batch item. */
+typedef struct landing {
+    double hits, weight, largest; /* the last is of |input|, over channels */
+} landing;
+
+typedef struct source {
+    int64_t to[4]; /* each corner's pixel; -1 if it is outside */
+    double share[4], weight;
+} source;
+
+static source source_at(const problem *p, int mode, int64_t n, int64_t pixel,
+                        const avk_tensor *flow) {
+    const int64_t height = flow->shape[2], width = flow->shape[3], pixels = height * width;
+    const double dx = value_at(flow, 2 * n * pixels + pixel),
+                 dy = value_at(flow, (2 * n + 1) * pixels + pixel);
+    const int64_t y = pixel / width, x = pixel % width;
+    source s = {.weight = mode < AVK_SPLAT_LINEAR
+                              ? 1
+                              : value_at(tensor_named(p, "metric"), n * pixels + pixel)};
+    if (mode == AVK_SPLAT_SOFT) s.weight = exp(s.weight);
+    for (int k = 0; k < 4; k++) {
+        const double row = (double)(y + (k >> 1)) + floor(dy),
+                     column = (double)(x + k % 2) + floor(dx);
+        const bool inside =
+            row >= 0 && row < (double)height && column >= 0 && column < (double)width;
+        s.to[k] = inside ? (int64_t)row * width + (int64_t)column : -1;
+        s.share[k] = fabs(floor(dy) + (k < 2) - dy) * fabs(floor(dx) + (k % 2 == 0) - dx);
+    }
+    return s;
+}
+
+static double largest_input(const avk_tensor *input, int64_t n, int64_t pixel) {
+    const int64_t channels = input->shape[1], pixels = input->shape[2] * input->shape[3];
+    double most = 0;
+    for (int64_t c = 0; c < channels; c++)
+        most = fmax(most, fabs(value_at(input, (n * channels + c) * pixels + pixel)));
+    return most;
+}
+
+static double divisor_of(const problem *p, int mode, const landing *at) {
+    const int eps = (int)spec_number(p, "eps", 0);
+    if (mode == AVK_SPLAT_SUM) return 1;
+    if (eps == AVK_SPLAT_EPS_ZERO) return at->weight == 0 ? 1 : at->weight;
+    return eps == AVK_SPLAT_EPS_ADD ? at->weight + 1e-7 : fmax(at->weight, 1e-7);
+}
+
+/* The flow's and the metric's gradients sum grad (input - output) / divisor over channels and
+ * corners. */
+static void allow_pulls(const problem *exact, problem *allowed, int64_t n,
+                        const landing *landings) {
+    const avk_softsplat_backward_desc *op = exact->desc, *bound = allowed->desc;
+    const int64_t channels = op->input.shape[1], pixels = op->input.shape[2] * op->input.shape[3];
+    for (int64_t pixel = 0; pixel < pixels; pixel++) {
+        const source s = source_at(exact, (int)op->mode, n, pixel, &op->flow);
+        double by_flow = 0, by_weight = 0;
+        for (int k = 0; k < 4; k++) {
+            if (s.to[k] < 0) continue;
+            const landing *at = &landings[s.to[k]];
+            double grad = 0;
+            for (int64_t c = 0; c < channels; c++)
+                grad += fabs(value_at(&op->grad_output, (n * channels + c) * pixels + s.to[k]));
+            const double pull = grad * 2 * at->largest / divisor_of(exact, (int)op->mode, at) *
+                                (2 * at->hits + (double)channels + 32) * ROUNDOFF;
+            by_flow += pull * s.weight;
+            by_weight += pull * s.share[k] * (op->mode == AVK_SPLAT_SOFT ? s.weight : 1);
+        }
+        for (int axis = 0; axis < 2 && bound->grad_flow.dtype; axis++)
+            set_value(&bound->grad_flow, (2 * n + axis) * pixels + pixel, by_flow);
+        if (bound->grad_metric.dtype) set_value(&bound->grad_metric, n * pixels + pixel, by_weight);
+    }
+}
+
+static void allow(const problem *exact, problem *allowed) {
+    const avk_tensor *input = tensor_named(exact, "input"), *flow = tensor_named(exact, "flow");
+    const int mode = (int)spec_number(exact, "mode", 0);
+    const int64_t pixels = input->shape[2] * input->shape[3];
+    scale_magnitudes(tensor_named(allowed, "input"), 1);
+    scale_magnitudes(tensor_named(allowed, "grad_output"), 1);
+    problem_solve(allowed);
+    landing *landings = must_alloc((size_t)pixels * sizeof *landings);
+    double most_hits = 0;
+    for (int64_t n = 0; n < input->shape[0]; n++) {
+        memset(landings, 0, (size_t)pixels * sizeof *landings);
+        for (int64_t pixel = 0; pixel < pixels; pixel++) {
+            const source s = source_at(exact, mode, n, pixel, flow);
+            for (int k = 0; k < 4; k++) {
+                if (s.to[k] < 0) continue;
+                landing *at = &landings[s.to[k]];
+                *at = (landing){at->hits + 1, at->weight + s.weight * s.share[k],
+                                fmax(at->largest, largest_input(input, n, pixel))};
+                most_hits = fmax(most_hits, at->hits);
+            }
+        }
+        if (tensor_named(exact, "grad_output")->dtype) allow_pulls(exact, allowed, n, landings);
+    }
+    free(landings);
+    scale_magnitudes(tensor_named(allowed, "output"), (2 * most_hits + 32) * ROUNDOFF);
+    scale_magnitudes(tensor_named(allowed, "grad_input"), (2 * most_hits + 32) * ROUNDOFF);
+}
+
+static bool unordered(const problem *p, const avk_operand *output) {
+    (void)output;
+    const bool only_gathers =
+        tensor_named(p, "grad_output")->dtype && spec_number(p, "mode", 0) == AVK_SPLAT_SUM;
+    return !only_gathers && spec_number(p, "deterministic", 0) == 0;
+}
+
+#define MODES " mode=0/1/2/3 metric=0/0/1/1"
+#define SPECS                                                                                      \
+    "N=2 C=5 H=13 W=36 mode=3 metric=1", "H=40 W=72 C=4 motion=smooth reach=8 l2=1e-6",            \
+        "H=" SMALL_EDGES " W=9/20/33 C=1/2/3/4/5/8/9 deterministic=0/0/1" MODES,                   \
+        "W=" SMALL_EDGES " H=5/2/9 C=4/3/1 deterministic=1/0/0 motion=smooth/rough/rough" MODES,   \
+        "W=" WIDE_EDGES " H=3/18/6 C=3/4/1 motion=smooth/rough/smooth reach=2/9/30/4/1" MODES,     \
+        "C=15/16/17/33/64/192 H=6 W=12" MODES,                                                     \
+        "H=70 W=100 C=2 reach=40 motion=rough/smooth/smooth deterministic=0/0/0/0/1/1/1/1" MODES,  \
+        "eps=0/0/0/0/1/1/1/1/2/2/2/2 motion=whole/rough/rough" MODES,                              \
+        "H=24 W=40 motion=converge deterministic=0/0/0/0/1/1/1/1" MODES,                           \
+        "H=24 W=40 motion=wild deterministic=0/0/0/0/1/1/1/1" MODES,                               \
+        "H=2 W=2100 C=1 motion=smooth l2=1e-6", "N=0/3",                                           \
+        "flow.type=float32/float32/same metric.type=float32/same/float32 mode=3 metric=1",         \
+        "input.nan=1 deterministic=0/0/0/0/1/1/1/1" MODES,                                         \
+        "input.inf=1/0 metric.nan=0/1 deterministic=0/0/1/1 mode=3 metric=1",                      \
+        "input.scale=1e-20/1e15 deterministic=0/0/1/1 types=float32+bfloat16",                     \
+        "mode=3 metric=1 metric.scale=6 eps=0/1 deterministic=0/0/1/1 types=float32+bfloat16",     \
+        "N=2 flow.broadcast=1/12"
+
+static const char *const specs[] = {SPECS, NULL};
+static const char *const backward_specs[] = {SPECS, "grad_output.nan=1" MODES,
+                                             "grad_output.broadcast=15", NULL};
+
+#define SUM "C=4 H=1088 W=1920 motion=smooth reach=8"
+#define SOFT "C=64 H=544 W=960 motion=smooth reach=8 mode=3 metric=1"
+
+static const bench_row rows[] = {
+    {"softsplat sum", SUM, SUM, AVK_FLOAT32}, {"softsplat soft", SOFT, SOFT, AVK_FLOAT32}, {0}};
+static const bench_row backward_rows[] = {{"softsplat sum d(all)", SUM, SUM, AVK_FLOAT32}, {0}};
+
+const op_case softsplat_case = {"softsplat", DEFAULTS,  NULL,           fill,
+                                allow,       unordered, .specs = specs, .rows = rows};
+const op_case softsplat_backward_case = {
+    "softsplat_backward", DEFAULTS, NULL, fill, allow, unordered, .specs = backward_specs,
+    .rows = backward_rows};

@@ -1,0 +1,37 @@
+/* One run of a problem on a device, under watch. */
+#ifndef KIT_TRIAL_H
+#define KIT_TRIAL_H
+
+#include "tests/kit/problem.h"
+
+typedef enum layout {
+    LAYOUT_DENSE,
+    LAYOUT_OFFSET,        /* dense, from odd addresses */
+    LAYOUT_PADDED,        /* aligned rows with gaps, and the outer dimensions reversed */
+    LAYOUT_RAGGED,        /* rows with odd gaps, as in a cropped view */
+    LAYOUT_CHANNELS_LAST, /* dimension 1 runs fastest */
+    LAYOUT_SCRAMBLED,     /* each operand in an order of its own, with no unit stride */
+    LAYOUT_STAGED,        /* every other operand ragged in host memory */
+    LAYOUT_COUNT
+} layout;
+
+const char *layout_name(layout which);
+
+typedef struct trial {
+    const char *kernel; /* NULL: the library's choice */
+    layout layout;
+    unsigned left_out; /* a bit for each operand: optional outputs not to ask for */
+    bool own_workspace;
+    bool isolate; /* each operand in an allocation of its own, for memory checkers */
+    int threads;
+    char fault[512]; /* set by trial_run */
+} trial;
+
+typedef enum outcome { TRIAL_RAN, TRIAL_DECLINED, TRIAL_FAILED } outcome;
+
+/* Lays the operands out between guard bands, fills outputs and workspace with NaN, runs the op, and
+ * stores its results in the problem. It fails if the call does, or if any other byte has changed.
+ */
+outcome trial_run(trial *t, avk_context *context, problem *p);
+
+#endif
