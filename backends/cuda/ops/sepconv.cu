@@ -1,4 +1,11 @@
+// sepconv's kernels, best first.
 #include "backends/cuda/device.h"
 
-const avk_kernel *const avk_cuda_sepconv[] = {nullptr};
-const avk_kernel *const avk_cuda_sepconv_backward[] = {nullptr};
+namespace avk {
+extern const avk_kernel sepconv_tiled, sepconv_backward_tiled;
+extern const avk_kernel sepconv_general, sepconv_backward_general;
+} // namespace avk
+
+const avk_kernel *const avk_cuda_sepconv[] = {&avk::sepconv_tiled, &avk::sepconv_general, nullptr};
+const avk_kernel *const avk_cuda_sepconv_backward[] = {&avk::sepconv_backward_tiled,
+                                                       &avk::sepconv_backward_general, nullptr};

@@ -1,0 +1,89 @@
+// grad_vertical[i,y,x] = sum over c, j of (grad[c,y,x] horizontal[j,y,x]) input[c,y+i,x+j], and
+// grad_horizontal likewise with the axes exchanged.
+//
+// Tiled as sepconv_tiled.cuh describes, with runs along the axis whose gradient is wanted. A block
+// has one chunk of it, whose sums its threads hold while they walk all lines and all channels, so
+// nothing is summed across threads.
+#include "backends/cuda/ops/sepconv_tiled.cuh"
+
+namespace avk {
+namespace tiled {
+namespace {
+
+template <typename T, Axis AXIS, int TAPS>
+__global__ void __launch_bounds__(THREADS, resident_blocks(TAPS))
+    sepconv_tap_gradient(Planes<T> input, Planes<T> other_taps, Planes<T> grad_output,
+                         Planes<T> grad_taps, bool aligned, Sizes sizes, Grid grid) {
+    __shared__ Patch<AXIS, TAPS> patch;
+    const Block block(grid);
+    const Run<AXIS> run(block, sizes);
+    const Chunk<TAPS> chunk(block.part, sizes.along);
+    float sums[TAPS][RUN] = {};
+
+    await_previous();
+    for (int first_channel = 0; first_channel < sizes.channels; first_channel += GROUP) {
+        const RunView<T> grad_view(grad_output, block.n, run);
+        T grads[GROUP][RUN];
+#pragma unroll
+        for (int c = 0; c < GROUP; c++)
+            grad_view.load(min(first_channel + c, sizes.channels - 1), grads[c]);
+
+        patch.walk(input, RunView<T>(other_taps, block.n, run), block, run, sizes, first_channel,
+                   chunk.first, [&](int c, const float *values, const float *weights) {
+#pragma unroll
+                       for (int p = 0; p < RUN; p++) {
+                           const float factor = float(grads[c][p]) * weights[p];
+#pragma unroll
+                           for (int k = 0; k < TAPS; k++)
+                               sums[k][p] = fmaf(factor, values[p + k], sums[k][p]);
+                       }
+                   });
+    }
+
+    const RunView<T> result(grad_taps, block.n, run, aligned);
+#pragma unroll
+    for (int k = 0; k < TAPS; k++)
+        if (k >= chunk.repeated) result.store(chunk.first + k, sums[k]);
+}
+
+template <Axis AXIS>
+avk_status run_tap_gradient(const avk_call *call, const avk_tensor &result,
+                            const avk_tensor &other_taps) {
+    if (!avk_present(&result)) return AVK_OK;
+    const auto &op = desc_of<avk_sepconv_backward_desc>(call);
+    const Sizes sizes(op.input, result, other_taps);
+    return with_type_and_chunk(call, sizes.along, [&](auto type, auto taps) {
+        const Grid grid(result, avk_ceil_div(sizes.along, taps()));
+        return launch(call, sepconv_tap_gradient<decltype(type), AXIS, taps()>, grid.launch(),
+                      op.input, other_taps, op.grad_output, result,
+                      avk_rows_aligned(&result, RUN * sizeof type), sizes, grid);
+    });
+}
+
+bool accepts(const avk_call *call) {
+    const auto &op = desc_of<avk_sepconv_backward_desc>(call);
+    for (const avk_tensor *tensor : {&op.input, &op.vertical, &op.horizontal, &op.grad_output,
+                                     &op.grad_input, &op.grad_vertical, &op.grad_horizontal})
+        if (!fits_planes(*tensor)) return false;
+    for (const avk_tensor *taps : {&op.grad_vertical, &op.grad_horizontal})
+        if (avk_present(taps) &&
+            (taps->shape[1] < FEWEST_TAPS || Grid(*taps, taps->shape[1]).blocks > MAX_GRID_X))
+            return false;
+    return call->dtype != AVK_FLOAT64 && !op.compensated &&
+           input_gradient_grid(op).blocks <= MAX_GRID_X;
+}
+
+avk_status run(const avk_call *call) {
+    const auto &op = desc_of<avk_sepconv_backward_desc>(call);
+    AVK_TRY(run_tap_gradient<DOWN>(call, op.grad_vertical, op.horizontal));
+    AVK_TRY(run_tap_gradient<RIGHT>(call, op.grad_horizontal, op.vertical));
+    return avk_present(&op.grad_input) ? run_input_gradient(call) : AVK_OK;
+}
+
+} // namespace
+} // namespace tiled
+
+extern const avk_kernel sepconv_backward_tiled{"tiled", AVK_UNIT_ROWS, tiled::accepts, nullptr,
+                                               tiled::run};
+
+} // namespace avk
