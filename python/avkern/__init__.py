@@ -1,0 +1,59 @@
+"""Custom kernels for video and audio models, on CUDA, OpenCL and the CPU.
+
+The functions take PyTorch tensors, NumPy arrays and other DLPack arrays, and return the same kind.
+Importing this package imports none of those libraries.
+"""
+
+import importlib
+import sys
+from typing import TYPE_CHECKING, Any
+
+from avkern import _native
+from avkern._devices import Device, devices, use
+from avkern._functions import (
+    adacof,
+    alias_free_snake,
+    balance,
+    balancer_backward,
+    correlation,
+    costvol,
+    denoise_step,
+    distance_transform,
+    sepconv,
+    softsplat,
+)
+
+if TYPE_CHECKING:
+    from avkern.patching import patch as patch
+
+__version__: str = _native.version
+
+# Without patch, so that `from avkern import *` needs no PyTorch.
+__all__ = [
+    "Device",
+    "adacof",
+    "alias_free_snake",
+    "balance",
+    "balancer_backward",
+    "correlation",
+    "costvol",
+    "denoise_step",
+    "devices",
+    "distance_transform",
+    "sepconv",
+    "softsplat",
+    "use",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "patch":
+            return importlib.import_module("avkern.patching").patch
+        if name == "compat":
+            return importlib.import_module("avkern.compat")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+if sys.modules.get("torch"):
+    importlib.import_module("avkern.torch")

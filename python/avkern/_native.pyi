@@ -1,0 +1,47 @@
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+# Address, CUDA ordinal or -1 for the host, avk_dtype, shape, and strides in elements.
+_View: TypeAlias = tuple[int, int, int, tuple[int, ...], tuple[int, ...]]
+_Device: TypeAlias = tuple[str, str, bool, bool, str]
+_Operand: TypeAlias = tuple[str, str, bool, bool, int, str | None]
+
+version: str
+types: list[tuple[str, int]]  # each avk_dtype's name and number
+torch_types: dict[Any, int]  # filled in by avkern.torch
+
+def devices() -> list[_Device]: ...
+def open(name: str, /) -> tuple[object, _Device]:
+    """A context that lasts for ever, and its device."""
+
+def wait(context: object, /) -> None:
+    """Waits for the default stream."""
+
+def table() -> list[tuple[str, list[_Operand], list[tuple[str, bool]]]]:
+    """Each op's name, its operands, and its scalars with whether each is an integer."""
+
+def run(
+    context: object,
+    op: int,
+    operands: tuple[Any, ...],
+    scalars: tuple[Any, ...],
+    ordinal: int,
+    stream: int,
+    threads: int,
+    allocate: Callable[[int, int], Any] | None,
+    /,
+) -> None:
+    """Runs an op on operands in the table's order: None, views, or PyTorch tensors on `ordinal`.
+
+    Scalars past the table's are ignored. `allocate(bytes, ordinal)` returns a tensor to use as
+    workspace; without it the library uses its own.
+    """
+
+def view(capsule: object, /) -> _View:
+    """What a DLPack capsule holds, valid while it lives. An unknown type is 0."""
+
+def allocate(context: object, dtype: int, shape: tuple[int, ...], /) -> object:
+    """The owner of a dense array on the context's device."""
+
+def export(owner: object, /) -> object:
+    """A new DLPack capsule for an array from `allocate`."""

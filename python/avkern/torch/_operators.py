@@ -1,0 +1,100 @@
+"""Each entry of the op table as an operator in `torch.ops.avkern`, for compilers and tracers.
+
+    sepconv(Tensor input, Tensor vertical, Tensor horizontal, int compensated,
+            str? host_device) -> Tensor
+    sepconv_backward(Tensor input, Tensor vertical, Tensor horizontal, Tensor grad_output,
+                     int compensated, bool[] wanted, str? host_device) -> Tensor[]
+
+A backward returns just the gradients that are wanted.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from avkern._table import DATA, OPS, PARAMETER, Inputs, Op, Scalars
+from avkern.torch import _compute
+
+_library = torch.library.Library("avkern", "DEF")
+
+# The strides of some outputs follow an input's, so a compiler must not reorder that input.
+_TAGS = (torch.Tag.pt2_compliant_tag, torch.Tag.needs_fixed_stride_order)
+
+
+def _schema(op: Op) -> str:
+    arguments = [f"Tensor{'?' if x.is_optional else ''} {x.name}" for x in op.inputs]
+    arguments += [f"{'int' if is_integer else 'float'} {name}" for name, is_integer in op.scalars]
+    if op.has_optional_outputs:
+        return f"({', '.join(arguments)}, bool[] wanted, str? host_device) -> Tensor[]"
+    return f"({', '.join(arguments)}, str? host_device) -> Tensor"
+
+
+def split(op: Op, arguments: Inputs) -> tuple[Inputs, Scalars, Sequence[bool] | None, str | None]:
+    """An operator's arguments as `_compute.compute` takes them."""
+    count = len(op.inputs)
+    wanted = arguments[-2] if op.has_optional_outputs else None
+    return arguments[:count], arguments[count : count + len(op.scalars)], wanted, arguments[-1]
+
+
+def returned(op: Op, outputs: list[Any]) -> Any:
+    """`_compute.compute`'s outputs as an operator returns them."""
+    return [x for x in outputs if x is not None] if op.has_optional_outputs else outputs[0]
+
+
+def operator_of(op: Op) -> Callable[..., Any]:
+    return getattr(torch.ops.avkern, op.name).default  # type: ignore[no-any-return]
+
+
+def promoted(op: Op, inputs: Inputs) -> Inputs:
+    """Autocast's rule: data takes its widest type, and a parameter of a third type float32."""
+    types = [
+        x.dtype
+        for operand, x in zip(op.inputs, inputs, strict=True)
+        if x is not None and operand.type_rule == DATA
+    ]
+    widest = functools.reduce(torch.promote_types, types)
+
+    def cast(rule: int, x: Any) -> Any:
+        if x is None or x.dtype == widest or not x.is_floating_point():
+            return x
+        return x.to(widest) if rule == DATA else x.float() if rule == PARAMETER else x
+
+    return tuple(cast(operand.type_rule, x) for operand, x in zip(op.inputs, inputs, strict=True))
+
+
+def _check_devices(op: Op, inputs: Inputs) -> None:
+    for index, x in enumerate(inputs):
+        if x is not None and x.device != inputs[0].device:
+            raise op.two_devices(index, x.device, inputs[0].device)
+
+
+def _kernel(op: Op, *arguments: Any) -> Any:
+    _check_devices(op, arguments[: len(op.inputs)])
+    return returned(op, _compute.compute(op, *split(op, arguments)))
+
+
+def _fake(op: Op, *arguments: Any) -> Any:
+    inputs, scalars, wanted, _ = split(op, arguments)
+    _check_devices(op, inputs)
+    return returned(op, _compute.empty_outputs(op, inputs, scalars, wanted))
+
+
+def _autocast(op: Op, kind: str, *arguments: Any) -> Any:
+    count = len(op.inputs)
+    with torch.autocast(kind, enabled=False):
+        return operator_of(op)(*promoted(op, arguments[:count]), *arguments[count:])
+
+
+def _define(op: Op) -> None:
+    name = f"avkern::{op.name}"
+    torch.library.define(name, _schema(op), lib=_library, tags=_TAGS)
+    _library.impl(op.name, functools.partial(_kernel, op), "CompositeExplicitAutograd")
+    torch.library.register_fake(name, functools.partial(_fake, op), lib=_library)
+    for kind in ("cpu", "cuda"):
+        _library.impl(op.name, functools.partial(_autocast, op, kind), f"Autocast{kind.upper()}")
+
+
+for _op in OPS.values():
+    _define(_op)

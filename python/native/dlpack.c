@@ -1,0 +1,149 @@
+/* DLPack: reading other libraries' arrays, and memory of the library's own for their results. */
+#include "native.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+/* The structs of the DLPack specification. */
+typedef struct dl_tensor {
+    void *data;
+    int32_t device_type, device_id, rank;
+    uint8_t type_code, bits;
+    uint16_t lanes;
+    int64_t *shape, *strides; /* null strides: dense */
+    uint64_t byte_offset;
+} dl_tensor;
+
+typedef struct dl_managed {
+    dl_tensor tensor;
+    void *manager;
+    void (*deleter)(struct dl_managed *self);
+} dl_managed;
+
+typedef struct dl_versioned {
+    uint32_t major, minor;
+    void *manager;
+    void (*deleter)(struct dl_versioned *self);
+    uint64_t flags;
+    dl_tensor tensor;
+} dl_versioned;
+
+enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_CUDA_MANAGED = 13 };
+enum { DL_FLOAT = 2, DL_BFLOAT = 4 };
+
+static const char plain_name[] = "dltensor", versioned_name[] = "dltensor_versioned",
+                  owner_name[] = "avkern.memory";
+
+static uint8_t code_of(avk_dtype type) {
+    return type == AVK_BFLOAT16 ? DL_BFLOAT : DL_FLOAT;
+}
+
+static avk_dtype type_of(const dl_tensor *tensor) {
+    for (avk_dtype type = AVK_FLOAT32; avk_dtype_size(type); type++)
+        if (tensor->type_code == code_of(type) && tensor->bits == 8 * avk_dtype_size(type) &&
+            tensor->lanes == 1)
+            return type;
+    return AVK_ABSENT;
+}
+
+static const dl_tensor *tensor_in(PyObject *capsule) {
+    if (!PyCapsule_IsValid(capsule, versioned_name))
+        return PyCapsule_GetPointer(capsule, plain_name);
+    const dl_versioned *versioned = PyCapsule_GetPointer(capsule, versioned_name);
+    if (versioned->major == 1) return &versioned->tensor;
+    PyErr_Format(PyExc_BufferError, "DLPack %u is newer than this build", versioned->major);
+    return NULL;
+}
+
+static PyObject *tuple_of(const int64_t *sizes, int rank) {
+    PyObject *tuple = PyTuple_New(rank);
+    for (int d = 0; tuple && d < rank; d++) {
+        PyObject *size = PyLong_FromLongLong(sizes[d]);
+        if (!size || PyTuple_SetItem(tuple, d, size) < 0) Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+/* The capsule is not consumed: it keeps the memory alive, and releases it when it goes. */
+PyObject *native_view(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const dl_tensor *from = tensor_in(capsule);
+    if (!from) return NULL;
+    const bool on_cuda = from->device_type == DL_CUDA || from->device_type == DL_CUDA_MANAGED;
+    if (!on_cuda && from->device_type != DL_CPU && from->device_type != DL_CUDA_HOST)
+        return PyErr_Format(PyExc_BufferError, "DLPack's device type %d is neither host nor CUDA",
+                            from->device_type);
+    if (from->rank < 0 || from->rank > AVK_MAX_RANK)
+        return PyErr_Format(PyExc_ValueError, "an array has rank %d, expected 0 to %d", from->rank,
+                            AVK_MAX_RANK);
+    const avk_tensor dense = avk_host_tensor(NULL, AVK_FLOAT32, from->rank, from->shape);
+    return Py_BuildValue("KiiNN", (unsigned long long)((uintptr_t)from->data + from->byte_offset),
+                         on_cuda ? from->device_id : ON_HOST, (int)type_of(from),
+                         tuple_of(from->shape, from->rank),
+                         tuple_of(from->strides ? from->strides : dense.strides, from->rank));
+}
+
+/* A result, shared by its owner and by each export. Consumers let go from any thread. */
+typedef struct result {
+    dl_managed managed;
+    avk_context *context;
+    avk_tensor tensor;
+    atomic_int holders;
+} result;
+
+static void let_go(dl_managed *managed) {
+    result *self = managed->manager;
+    if (atomic_fetch_sub(&self->holders, 1) > 1) return;
+    avk_free(self->context, &self->tensor);
+    free(self);
+}
+
+/* A consumer renames the capsule that it takes over. */
+static void destroy_capsule(PyObject *capsule) {
+    const char *name = PyCapsule_GetName(capsule);
+    if (name == plain_name || name == owner_name) let_go(PyCapsule_GetPointer(capsule, name));
+}
+
+static PyObject *hold(result *self, const char *name) {
+    atomic_fetch_add(&self->holders, 1);
+    PyObject *capsule = PyCapsule_New(&self->managed, name, destroy_capsule);
+    if (!capsule) let_go(&self->managed);
+    return capsule;
+}
+
+PyObject *native_allocate(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule, *sizes;
+    int type;
+    int64_t shape[AVK_MAX_RANK];
+    if (!PyArg_ParseTuple(args, "OiO", &capsule, &type, &sizes)) return NULL;
+    avk_context *context = context_of(capsule);
+    const int rank = context ? read_sizes(sizes, shape) : -1;
+    if (rank < 0) return NULL;
+    result *self = calloc(1, sizeof *self);
+    if (!self) return PyErr_NoMemory();
+    avk_tensor *tensor = &self->tensor;
+    const avk_status status = avk_alloc(context, (avk_dtype)type, rank, shape, tensor);
+    if (status != AVK_OK) {
+        free(self);
+        return raise_status(status);
+    }
+    self->context = context;
+    self->managed = (dl_managed){
+        .tensor = {.data = tensor->data,
+                   .device_type = tensor->memory == AVK_MEMORY_CUDA ? DL_CUDA : DL_CPU,
+                   .device_id = tensor->device,
+                   .rank = rank,
+                   .type_code = code_of((avk_dtype)type),
+                   .bits = (uint8_t)(8 * avk_dtype_size((avk_dtype)type)),
+                   .lanes = 1,
+                   .shape = tensor->shape,
+                   .strides = tensor->strides},
+        .manager = self,
+        .deleter = let_go,
+    };
+    return hold(self, owner_name);
+}
+
+PyObject *native_export(PyObject *Py_UNUSED(module), PyObject *owner) {
+    const dl_managed *managed = PyCapsule_GetPointer(owner, owner_name);
+    return managed ? hold(managed->manager, plain_name) : NULL;
+}

@@ -1,0 +1,121 @@
+/* The module itself: errors, devices, contexts and the op table. */
+#include "native.h"
+
+static const char context_name[] = "avkern.context";
+
+PyObject *raise_status(avk_status status) {
+    PyObject *type = PyExc_RuntimeError;
+    if (status == AVK_ERROR_ARGUMENT || status == AVK_ERROR_SHAPE || status == AVK_ERROR_LAYOUT ||
+        status == AVK_ERROR_LOCATION)
+        type = PyExc_ValueError;
+    if (status == AVK_ERROR_TYPE) type = PyExc_TypeError;
+    if (status == AVK_ERROR_UNSUPPORTED) type = PyExc_NotImplementedError;
+    if (status == AVK_ERROR_MEMORY) type = PyExc_MemoryError;
+    return PyErr_Format(type, "%s", avk_last_error());
+}
+
+avk_context *context_of(PyObject *capsule) {
+    return PyCapsule_GetPointer(capsule, context_name);
+}
+
+/* Takes over `item`, which is NULL if making it failed. A failure frees the list. */
+static void append(PyObject **list, PyObject *item) {
+    if (!item || PyList_Append(*list, item) < 0) Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+static PyObject *describe(const avk_device_info *info) {
+    /* %s replaces bytes that are not UTF-8, which a driver's text may hold. */
+    return Py_BuildValue("sNNNN", info->name, PyUnicode_FromFormat("%s", info->description),
+                         PyBool_FromLong(info->available), PyBool_FromLong(info->is_gpu),
+                         PyUnicode_FromFormat("%s", info->reason));
+}
+
+static PyObject *native_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    PyObject *list = PyList_New(0);
+    avk_device_info info = {.size = sizeof info};
+    for (int index = 0; list && avk_device_at(index, &info) == AVK_OK; index++)
+        append(&list, describe(&info));
+    return list;
+}
+
+/* Contexts are never closed: memory from allocate() may outlive the interpreter's last frame. */
+static PyObject *native_open(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *name;
+    if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
+    avk_context *context;
+    avk_device_info info = {.size = sizeof info};
+    PyThreadState *thread = PyEval_SaveThread();
+    avk_status status = avk_open(name, &context);
+    PyEval_RestoreThread(thread);
+    if (status == AVK_OK) status = avk_context_device(context, &info);
+    if (status != AVK_OK) return raise_status(status);
+    return Py_BuildValue("NN", PyCapsule_New(context, context_name, NULL), describe(&info));
+}
+
+static PyObject *native_wait(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    avk_context *context = context_of(capsule);
+    if (!context) return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    const avk_status status = avk_wait(context, NULL);
+    PyEval_RestoreThread(thread);
+    return status == AVK_OK ? Py_NewRef(Py_None) : raise_status(status);
+}
+
+static PyObject *list_operands(const avk_op *op) {
+    PyObject *list = PyList_New(0);
+    const avk_operand *operand;
+    for (int index = 0; list && (operand = avk_operand_at(op, index)); index++)
+        append(&list, Py_BuildValue("ssNNLz", operand->name, operand->shape,
+                                    PyBool_FromLong(operand->is_output),
+                                    PyBool_FromLong(operand->is_optional),
+                                    (long long)operand->type_rule, operand->gradient_of));
+    return list;
+}
+
+static PyObject *list_scalars(const avk_op *op) {
+    PyObject *list = PyList_New(0);
+    const avk_scalar *scalar;
+    for (int index = 0; list && (scalar = avk_scalar_at(op, index)); index++)
+        append(&list, Py_BuildValue("sN", scalar->name, PyBool_FromLong(scalar->is_integer != 0)));
+    return list;
+}
+
+static PyObject *native_table(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
+    PyObject *list = PyList_New(0);
+    const avk_op *op;
+    for (int index = 0; list && (op = avk_op_at(index)); index++)
+        append(&list, Py_BuildValue("sNN", op->name, list_operands(op), list_scalars(op)));
+    return list;
+}
+
+static PyObject *list_types(void) {
+    PyObject *list = PyList_New(0);
+    for (avk_dtype type = AVK_FLOAT32; list && avk_dtype_size(type); type++)
+        append(&list, Py_BuildValue("si", avk_dtype_name(type), (int)type));
+    return list;
+}
+
+static PyMethodDef methods[] = {
+    {"devices", native_devices, METH_NOARGS, NULL},
+    {"open", native_open, METH_VARARGS, NULL},
+    {"wait", native_wait, METH_O, NULL},
+    {"table", native_table, METH_NOARGS, NULL},
+    {"run", (PyCFunction)(void (*)(void))native_run, METH_FASTCALL, NULL},
+    {"view", native_view, METH_O, NULL},
+    {"allocate", native_allocate, METH_VARARGS, NULL},
+    {"export", native_export, METH_O, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "avkern._native", .m_size = -1,
+                                 .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__native(void) {
+    PyObject *module = PyModule_Create(&definition), *types = list_types();
+    if (!module || !types || PyModule_AddObjectRef(module, "types", types) < 0 ||
+        PyModule_AddStringConstant(module, "version", avk_version()) < 0 || !init_run(module))
+        Py_CLEAR(module);
+    Py_XDECREF(types);
+    return module;
+}
