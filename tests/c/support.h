@@ -3,6 +3,7 @@
 #define TESTS_SUPPORT_H
 
 #include <criterion/criterion.h>
+#include <criterion/redirect.h>
 
 #include "tests/kit/conform.h"
 

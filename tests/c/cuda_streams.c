@@ -1,0 +1,118 @@
+/* CUDA's glue: streams, graphs, and the calling thread's state. */
+#include <cuda_runtime_api.h>
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "tests/c/random_problem.h"
+#include "tests/c/support.h"
+
+#define assert_cuda(call)                                                                          \
+    cr_assert_eq(call, cudaSuccess, "%s", cudaGetErrorString(cudaGetLastError()))
+
+/* A problem with its inputs on the device twice: in `staged`, and still to be copied into `desc`.
+ * The first of those has a stride of 2, so that the call packs it in scratch memory. */
+typedef struct queued {
+    problem p, exact;
+    void *staged, *desc;
+} queued;
+
+static queued prepare(avk_context *context, int id) {
+    const op_case *definition = case_of(avk_op_at(id));
+    queued q;
+    cr_assert(
+        problem_make(&q.p, definition, random_spec(definition, id, 40, true).text, 0, AVK_FLOAT32));
+    q.exact = problem_widened(&q.p);
+    problem_solve(&q.exact);
+    q.staged = memcpy(must_alloc(q.p.op->desc_size), q.p.desc, q.p.op->desc_size);
+    q.desc = memcpy(must_alloc(q.p.op->desc_size), q.p.desc, q.p.op->desc_size);
+    FOR_EACH_OPERAND(operand, q.p.op) {
+        const avk_tensor *host = tensor_in(q.p.desc, operand);
+        avk_tensor *t = tensor_in(q.desc, operand), *staged = tensor_in(q.staged, operand);
+        if (!host->dtype) continue;
+        if (operand->is_output) fill_uniform(&q.p, host, NAN, NAN);
+        assert_ok(avk_alloc(context, host->dtype, host->rank, host->shape, staged));
+        assert_ok(avk_copy(context, staged, host, NULL));
+        assert_ok(avk_alloc(context, AVK_FLOAT64, host->rank, host->shape, t));
+        t->dtype = host->dtype;
+        for (int d = 0; operand == avk_operand_at(q.p.op, 0) && d < t->rank; d++)
+            t->strides[d] *= 2;
+    }
+    return q;
+}
+
+static void enqueue(avk_context *context, const queued *q, cudaStream_t stream) {
+    const avk_call_options options = {.size = sizeof options, .stream = stream};
+    FOR_EACH_OPERAND(operand, q->p.op)
+        if (tensor_in(q->desc, operand)->dtype)
+            assert_ok(avk_copy(context, tensor_in(q->desc, operand), tensor_in(q->staged, operand),
+                               &options));
+    assert_ok(avk_run(context, q->p.op, q->desc, &options));
+}
+
+static void finish(avk_context *context, queued *q, cudaStream_t stream) {
+    const avk_call_options options = {.size = sizeof options, .stream = stream};
+    FOR_EACH_OPERAND(operand, q->p.op) {
+        const avk_tensor *host = tensor_in(q->p.desc, operand);
+        if (!host->dtype) continue;
+        assert_ok(avk_copy(context, host, tensor_in(q->desc, operand), &options));
+        cr_assert(relative_error(host, tensor_in(q->exact.desc, operand)) < 1e-4, "%s: %s",
+                  q->p.op->name, operand->name);
+        avk_free(context, tensor_in(q->desc, operand));
+        avk_free(context, tensor_in(q->staged, operand));
+    }
+    free(q->desc);
+    free(q->staged);
+    problem_free(&q->p);
+    problem_free(&q->exact);
+}
+
+static void dawdle(void *unused) {
+    (void)unused;
+    nanosleep(&(struct timespec){0, 20000000}, NULL);
+}
+
+Test(cuda, calls_queue_behind_a_slow_producer) {
+    avk_context *context = open_or_skip("cuda");
+    cudaStream_t stream;
+    assert_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    for (int id = 0; id < AVK_OP_COUNT; id++) {
+        queued q = prepare(context, id);
+        assert_cuda(cudaLaunchHostFunc(stream, dawdle, NULL));
+        enqueue(context, &q, stream);
+        finish(context, &q, stream);
+    }
+}
+
+Test(cuda, calls_replay_from_a_graph) {
+    avk_context *context = open_or_skip("cuda");
+    cudaStream_t stream;
+    assert_cuda(cudaStreamCreate(&stream));
+    for (int id = 0; id < AVK_OP_COUNT; id++) {
+        queued q = prepare(context, id);
+        cudaGraph_t graph;
+        cudaGraphExec_t executable;
+        assert_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+        enqueue(context, &q, stream);
+        const avk_call_options options = {.size = sizeof options, .stream = stream};
+        assert_refused(avk_run(context, q.p.op, q.p.desc, &options), AVK_ERROR_UNSUPPORTED,
+                       "graph");
+        assert_cuda(cudaStreamEndCapture(stream, &graph));
+        assert_cuda(cudaGraphInstantiate(&executable, graph, 0));
+        for (int replay = 0; replay < 2; replay++) assert_cuda(cudaGraphLaunch(executable, stream));
+        finish(context, &q, stream);
+        assert_cuda(cudaGraphExecDestroy(executable));
+        assert_cuda(cudaGraphDestroy(graph));
+    }
+}
+
+Test(cuda, the_threads_current_context_is_left_alone) {
+    avk_context *context = open_or_skip("cuda");
+    int (*get_current)(void **);
+    void *address = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuCtxGetCurrent"), *current = &current;
+    memcpy(&get_current, &address, sizeof address);
+    queued q = prepare(context, AVK_OP_sepconv);
+    enqueue(context, &q, NULL);
+    finish(context, &q, NULL);
+    cr_assert(get_current(&current) == 0 && current == NULL);
+}
