@@ -66,8 +66,8 @@ inline Launch for_items(int64_t count, int threads = 256) {
 }
 
 #define AVK_FOR_EACH_ITEM(item, count)                                                             \
-    for (int64_t item = int64_t(blockIdx.x) * blockDim.x + threadIdx.x; item < (count);            \
-         item += int64_t(gridDim.x) * blockDim.x)
+    for (int64_t item = int64_t(blockIdx.x) * blockDim.x + threadIdx.x; (item) < (count);          \
+         (item) += int64_t(gridDim.x) * blockDim.x)
 
 // Takes the fastest index off a flat one.
 template <typename Index>

@@ -77,9 +77,9 @@ __device__ __forceinline__ Pack<T, N> load_pack(const T *from) {
     return *reinterpret_cast<const Pack<T, N> *>(from);
 }
 
-// Rounds N floats and stores them as one pack. Half types convert two at a time.
+// Rounds N floats. Half types convert two at a time.
 template <int N, typename T>
-__device__ __forceinline__ void store_pack(T *to, const float *values) {
+__device__ __forceinline__ Pack<T, N> round_pack(const float *values) {
     Pack<T, N> pack;
     if constexpr (sizeof(T) == 2 && N % 2 == 0) {
 #pragma unroll
@@ -94,7 +94,32 @@ __device__ __forceinline__ void store_pack(T *to, const float *values) {
 #pragma unroll
         for (int i = 0; i < N; i++) pack.at[i] = T(values[i]);
     }
-    *reinterpret_cast<Pack<T, N> *>(to) = pack;
+    return pack;
+}
+
+template <int N, typename T>
+__device__ __forceinline__ void store_pack(T *to, const float *values) {
+    *reinterpret_cast<Pack<T, N> *>(to) = round_pack<N, T>(values);
+}
+
+// The same for global memory alone, where the compiler may split an assignment into narrow stores.
+// It is not ordered against the thread's own later loads of that address.
+template <int N, typename T>
+__device__ __forceinline__ void store_global(T *to, const float *values) {
+    const Pack<T, N> pack = round_pack<N, T>(values);
+    if constexpr (sizeof pack % 16 == 0) {
+#pragma unroll
+        for (int i = 0; i < N; i += PER_16_BYTES<T>) {
+            const uint4 words = reinterpret_cast<const uint4 &>(pack.at[i]);
+            asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to + i), "r"(words.x),
+                         "r"(words.y), "r"(words.z), "r"(words.w));
+        }
+    } else if constexpr (sizeof pack == 8) {
+        const uint2 words = reinterpret_cast<const uint2 &>(pack);
+        asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(to), "r"(words.x), "r"(words.y));
+    } else {
+        *reinterpret_cast<Pack<T, N> *>(to) = pack;
+    }
 }
 
 // Calls `body` with a value of the storage type, which is not float64.

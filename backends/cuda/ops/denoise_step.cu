@@ -1,4 +1,4 @@
-// output = scale (latent - (1 - alpha) noise), with scale = 1 / sqrt(alpha + 1e-8), and its
+// output = scale (latent - (1 - alpha) noise), with scale = 1 / std::sqrt(alpha + 1e-8), and its
 // gradients scale grad and -scale (1 - alpha) grad.
 //
 // Memory is the only cost. The tuned kernel gives each thread 16 bytes of a row from each operand;
@@ -35,7 +35,7 @@ struct Step {
 
     template <typename Alpha>
     __host__ __device__ static Step of(Alpha alpha) {
-        return {Real(1 / sqrt(alpha + Alpha(AVK_DENOISE_EPSILON))), Real(alpha - 1)};
+        return {Real(1 / std::sqrt(alpha + Alpha(AVK_DENOISE_EPSILON))), Real(alpha - 1)};
     }
 };
 
@@ -56,49 +56,48 @@ struct Problem {
     }
 };
 
-template <typename T, bool BACKWARD, bool ALIGNED>
+// Does PACKS packs of N elements, a block's width apart, from `column` on.
+template <bool BACKWARD, int N, int PACKS, typename T>
+__device__ void step_packs(const Problem<View<T>, float> &p, unsigned n, unsigned row,
+                           int64_t column) {
+    const auto exists = [&](int k) { return column + k * THREADS * N < p.columns; };
+    const auto at = [&](const View<T> &view, int k) {
+        return view.at(n, row) + column + k * THREADS * N;
+    };
+    Pack<T, N> in[PACKS] = {}, noise[PACKS] = {};
+#pragma unroll
+    for (int k = 0; k < PACKS; k++) {
+        if (exists(k)) in[k] = load_pack<N>(at(p.in, k));
+        if (exists(k) && !BACKWARD) noise[k] = load_pack<N>(at(p.noise, k));
+    }
+    const Step<float> step = p.step(n);
+#pragma unroll
+    for (int k = 0; k < PACKS; k++) {
+        float values[N], noise_values[N];
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            const float value = in[k].at[i];
+            values[i] =
+                step.scale * (BACKWARD ? value : fmaf(step.noise_weight, noise[k].at[i], value));
+            noise_values[i] = step.noise_weight * values[i];
+        }
+        if (exists(k) && p.out) store_global<N>(at(p.out, k), values);
+        if (exists(k) && BACKWARD && p.noise_out) store_global<N>(at(p.noise_out, k), noise_values);
+    }
+}
+
+template <typename T, bool BACKWARD>
 __global__ void __launch_bounds__(THREADS)
-    denoise_rows(Problem<View<T>, float> p, unsigned row_blocks) {
+    denoise_rows(Problem<View<T>, float> p, unsigned row_blocks, bool aligned) {
     constexpr int EACH = PER_16_BYTES<T>;
     unsigned rest = blockIdx.x;
     const int64_t start = int64_t(peel(rest, row_blocks)) * THREADS * EACH;
     const unsigned row = peel(rest, unsigned(p.rows)), n = rest;
-    const int count = int(min(p.columns - start, int64_t(THREADS * EACH)));
-    const bool whole = ALIGNED && (threadIdx.x + 1) * EACH <= count;
-    const auto place = [](int i) {
-        return ALIGNED ? threadIdx.x * EACH + i : threadIdx.x + i * THREADS;
-    };
-
-    const auto load = [&](const View<T> &view) {
-        const T *from = view.at(n, row) + start;
-        if (whole) return load_pack<EACH>(from + place(0));
-        Pack<T, EACH> pack;
-#pragma unroll
-        for (int i = 0; i < EACH; i++) pack.at[i] = place(i) < count ? from[place(i)] : T(0.f);
-        return pack;
-    };
-    const auto store = [&](const View<T> &view, const float *values) {
-        T *to = view.at(n, row) + start;
-        if (whole) return store_pack<EACH>(to + place(0), values);
-#pragma unroll
-        for (int i = 0; i < EACH; i++)
-            if (place(i) < count) to[place(i)] = T(values[i]);
-    };
-
     await_previous();
-    const Pack<T, EACH> in = load(p.in), noise = BACKWARD ? in : load(p.noise);
-    const Step<float> step = p.step(n);
-    float values[EACH];
-#pragma unroll
-    for (int i = 0; i < EACH; i++)
-        values[i] = step.scale *
-                    (BACKWARD ? float(in.at[i]) : fmaf(step.noise_weight, noise.at[i], in.at[i]));
-    if (p.out) store(p.out, values);
-    if (BACKWARD && p.noise_out) {
-#pragma unroll
-        for (float &value : values) value *= step.noise_weight;
-        store(p.noise_out, values);
-    }
+    if (aligned && (p.columns % EACH == 0 || start + THREADS * EACH <= p.columns))
+        step_packs<BACKWARD, EACH, 1>(p, n, row, start + threadIdx.x * EACH);
+    else
+        step_packs<BACKWARD, 1, EACH>(p, n, row, start + threadIdx.x);
 }
 
 int64_t row_blocks(const avk_tensor *in) {
@@ -125,9 +124,8 @@ avk_status run_rows(const avk_call *call) {
     const Launch how{unsigned(o.in->shape[0] * o.in->shape[1]) * blocks, THREADS, 0, true};
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
-        return launch(call,
-                      aligned ? denoise_rows<T, BACKWARD, true> : denoise_rows<T, BACKWARD, false>,
-                      how, Problem<View<T>, float>(o), blocks);
+        return launch(call, denoise_rows<T, BACKWARD>, how, Problem<View<T>, float>(o), blocks,
+                      aligned);
     });
 }
 
