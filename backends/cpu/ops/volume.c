@@ -1,0 +1,124 @@
+/* output[dy, dx] = mean over c of |one - two| or of one two, with `two` displaced by (dy, dx).
+ *
+ * volume.h gives the tiling. One row of `two` at RUN horizontal displacements meets ROWS rows of
+ * `one`, for which it is a different dy each, and their sums over the channels stay in registers.
+ */
+#include "backends/cpu/ops/volume.h"
+
+enum { RUN = 9, ROWS = REGISTERS / 16 };
+
+typedef struct job {
+    const avk_tensor *one, *two, *output;
+    comparison compare;
+    strips strips;
+    void *workspace;
+    bool streams;
+} job;
+
+/* Meets row `down` of the ring with `rows` rows of `one` from row `first` on. `one` is packed as
+ * [vector, channel, row]. */
+INLINE void compare_rows(const job *j, const place *p, const vec *one, const float *two,
+                         int64_t down, int first, int rows, comparison compare) {
+    const strips *s = &j->strips;
+    const int64_t channels = s->channels, pitch = s->pitch * LANES, columns = p->columns;
+    const int64_t plane_stride = j->output->strides[1];
+    const vec share = splat(1 / (float)channels);
+    for (int64_t dx = 0; dx < s->side; dx += RUN) {
+        const int64_t run = s->side - dx;
+        row outputs[ROWS];
+        UNROLLED(r, rows)
+            outputs[r] = streaming(
+                row_in(j->output, p, (down - first - r) * s->side + dx, first + r), j->streams);
+        for (int64_t x = 0; x < columns; x += LANES) {
+            vec sums[ROWS][RUN];
+            UNROLLED(r, rows) {
+                UNROLLED(i, RUN) sums[r][i] = splat(0);
+            }
+            const vec *a = one + x / LANES * channels * ROWS + first;
+            const float *b = two + x + dx;
+            for (int64_t c = 0; c < channels; c++, a += ROWS, b += pitch)
+                UNROLLED(i, RUN) {
+                    const vec other = load(b + i);
+                    UNROLLED(r, rows)
+                        sums[r][i] = compare == PRODUCT ? vfma(a[r], other, sums[r][i])
+                                                        : sums[r][i] + vabs(a[r] - other);
+                }
+            UNROLLED(r, rows) {
+                UNROLLED(i, RUN)
+                    if (i < run)
+                        put_until(advanced(outputs[r], i * plane_stride), x, columns,
+                                  sums[r][i] * share);
+            }
+        }
+    }
+}
+
+INLINE void do_item(const job *j, const place *p, vec *ring, comparison compare) {
+    const strips *s = &j->strips;
+    const vec *one = after_ring(s, ring);
+    for (int64_t down = 0; down < s->side + p->rows - 1; down++) {
+        const float *two = (const float *)ring_row(s, ring, p, down);
+        if (ROWS == 2 && p->rows == 2 && down > 0 && down < s->side)
+            compare_rows(j, p, one, two, down, 0, ROWS, compare);
+        else
+            compare_rows(j, p, one, two, down, down == s->side, 1, compare);
+    }
+}
+
+static void do_items(const void *argument, int64_t begin, int64_t end, int thread) {
+    const job *j = argument;
+    const strips *s = &j->strips;
+    vec *ring = scratch_of(j->workspace, &s->tiling, thread), *one = after_ring(s, ring);
+    for (int64_t item = begin; item < end; item++) {
+        const place p = place_at(s, item);
+        turn_ring(s, ring, j->two, &p, item == begin);
+        for (int64_t c = 0; c < s->channels; c++)
+            for (int r = 0; r < p.rows; r++)
+                read_row(one + c * ROWS + r, s->channels * ROWS, p.vectors,
+                         row_in(j->one, &p, c, r), 0, p.columns);
+        if (j->compare == PRODUCT)
+            do_item(j, &p, ring, PRODUCT);
+        else
+            do_item(j, &p, ring, DISTANCE);
+    }
+}
+
+/* The two ops' descriptors have the same fields. */
+static strips strips_of(const avk_call *call) {
+    const avk_costvol_desc *op = call->desc;
+    const int side = avk_square_side(op->output.shape[1]);
+    return cut_strips(&op->one, side, ROWS, avk_round_up(side, RUN), op->one.shape[1] * ROWS);
+}
+
+static bool accepts(const avk_call *call) {
+    const strips s = strips_of(call);
+    return fits_float(call) && scratch_bytes(&s.tiling) <= SCRATCH_LIMIT;
+}
+
+static size_t workspace(const avk_call *call) {
+    const strips s = strips_of(call);
+    return workspace_of(call, &s.tiling);
+}
+
+static void forward(const avk_call *call, comparison compare) {
+    const avk_costvol_desc *op = call->desc;
+    const avk_tensor *output = &op->output;
+    const bool streams =
+        worth_streaming(output) && sizeof(vec) == CACHE_LINE && output->strides[1] % LANES == 0;
+    const job j = {&op->one, &op->two, output, compare, strips_of(call), call->workspace, streams};
+    const int64_t terms = output->shape[1] * ROWS * j.strips.channels;
+    avk_parallel_for(call, j.strips.tiling.items, 3 * terms * j.strips.columns / LANES, do_items,
+                     &j);
+}
+
+static void costvol(const avk_call *call) {
+    forward(call, DISTANCE);
+}
+
+static void correlation(const avk_call *call) {
+    forward(call, PRODUCT);
+}
+
+DEFINE_KERNEL(costvol, costvol, AVK_KEEP_SUBNORMALS, .accepts = accepts, .workspace = workspace);
+DEFINE_KERNEL(correlation, correlation, AVK_KEEP_SUBNORMALS, .accepts = accepts,
+              .workspace = workspace);
