@@ -5,7 +5,6 @@ gets the library's memory through DLPack, after a wait, since nothing tells its 
 """
 
 import sys
-from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -28,10 +27,10 @@ class _View(NamedTuple):
 class _Result:
     """The library's memory, for any consumer of DLPack. Its values are there before it is seen."""
 
-    def __init__(self, like: _View, shape: Sequence[int]) -> None:
-        self._owner = _native.allocate(_devices.context_at(like.ordinal), like.dtype, tuple(shape))
+    def __init__(self, like: _View, shape: tuple[int, ...]) -> None:
+        self._owner = _native.allocate(_devices.context_at(like.ordinal), like.dtype, shape)
         self._device = (_DL_CPU, 0) if like.ordinal == HOST else (_DL_CUDA, like.ordinal)
-        self.shape = tuple(shape)
+        self.shape = shape
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._device
@@ -59,6 +58,8 @@ def _library_of(array: object) -> ModuleType | None:
 
 
 def _namespace_of(array: Any) -> Any:
+    if library := _library_of(array):
+        return library
     if hasattr(array, "__array_namespace__"):
         return array.__array_namespace__()
     return sys.modules.get(type(array).__module__.partition(".")[0])
@@ -118,21 +119,17 @@ def _call(op: Op, inputs: Inputs, scalars: Scalars, stream: int) -> Any:
     _check(op, inputs, views)
     (output,) = op.outputs
     like, ordinal = inputs[output.like], views[0].ordinal
-    shape = op.shape_of(output, tuple(views), scalars)
+    context = _devices.host_context(None) if ordinal == HOST else _devices.context_at(ordinal)
+    shape = tuple(op.shape_of(output, tuple(views), scalars))
     if library := _library_of(like):
-        order = "K" if output.keeps_order else "C"
-        dtype = like.dtype.newbyteorder("=")
-        result = library.empty_like(like, dtype, order, shape=tuple(shape))
+        dtype, order = like.dtype.newbyteorder("="), "K" if output.keeps_order else "C"
+        result = library.empty_like(library.asarray(like), dtype, order, shape=shape)
     else:
         result = _Result(views[output.like], shape)
-    context = _devices.host_context(None) if ordinal == HOST else _devices.context_at(ordinal)
-    operands = (*views, _view(result)[0])
-    _native.run(context, op.index, operands, scalars, ordinal, stream, 0, None)
+    _native.run(context, op.index, (*views, _view(result)[0]), scalars, ordinal, stream, 0, None)
     if ordinal != HOST and not all(x is None or _library_of(x) for x in inputs):
-        _native.wait(context)
-    if library:
-        return result
-    from_dlpack = getattr(_namespace_of(like), "from_dlpack", None)
+        _native.wait(context, stream)
+    from_dlpack = None if library else getattr(_namespace_of(like), "from_dlpack", None)
     return from_dlpack(result) if from_dlpack else result
 
 
@@ -144,34 +141,35 @@ def call(op: Op, inputs: Inputs, scalars: Scalars) -> Any:
                 f"{op.name}: {operand.name} is of type {type(array).__name__}, expected a tensor "
                 "or an array that supports DLPack"
             )
-    library = _library_of(inputs[0])
-    if not library or library.__name__ != "cupy":
-        return _call(op, inputs, scalars, 0)
-    with inputs[0].device:
-        stream = library.cuda.get_current_stream()
-        result = _call(op, inputs, scalars, stream.ptr)
-        if not all(x is None or _library_of(x) for x in inputs):
-            stream.synchronize()
-        return result
+    for array in inputs:
+        library = _library_of(array)
+        if library and library.__name__ == "cupy":
+            with array.device:
+                return _call(op, inputs, scalars, library.cuda.get_current_stream().ptr)
+    return _call(op, inputs, scalars, 0)
 
 
-def as_floating(array: Any) -> Any:
+def as_floating(mask: Any) -> Any:
     """A boolean or integer array as float32, where its library can convert it."""
-    if _library_of(array):
-        return array.astype("float32") if array.dtype.kind in "biu" else array
-    namespace = _namespace_of(array)
-    if hasattr(namespace, "isdtype") and namespace.isdtype(array.dtype, ("bool", "integral")):
-        return namespace.astype(array, namespace.float32)
-    return array
+    if _library_of(mask):
+        return mask.astype("float32") if mask.dtype.kind in "biu" else mask
+    namespace = _namespace_of(mask)
+    is_array = hasattr(namespace, "isdtype") and hasattr(mask, "__dlpack__")
+    if is_array and namespace.isdtype(mask.dtype, ("bool", "integral")):
+        return namespace.astype(mask, namespace.float32)
+    return mask
 
 
 def per_item(values: Any, batch: Any) -> Any:
-    """`values` as a vector, a single one repeated for each item of `batch`."""
-    namespace = _library_of(values) or _namespace_of(values)
+    """`values` as a parameter with one for each item of `batch`, a single one being repeated."""
+    namespace = _namespace_of(values)
     if not hasattr(namespace, "broadcast_to") or not hasattr(batch, "shape"):
         return values
+    if _library_of(values) and values.dtype != getattr(batch, "dtype", None):
+        values = values.astype("float32")
     values = namespace.reshape(values, (-1,))
-    return namespace.broadcast_to(values, batch.shape[:1] or (1,)) if len(values) == 1 else values
+    count = tuple(batch.shape[:1]) or (1,)
+    return namespace.broadcast_to(values, count) if values.shape[0] == 1 else values
 
 
 def is_deterministic() -> bool:

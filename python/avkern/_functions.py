@@ -167,7 +167,7 @@ def denoise_step(latent: Array, noise: Array, alpha: float | Array) -> Array:
     number: Any = alpha
     batch_alpha: Any = None
     if not isinstance(alpha, float) and hasattr(alpha, "__dlpack__"):
-        number, batch_alpha = 0.0, _layer(alpha).per_item(alpha, latent)
+        number, batch_alpha = 0.0, _layer(latent).per_item(alpha, latent)
     return _call("denoise_step", (latent, noise, batch_alpha), number)
 
 

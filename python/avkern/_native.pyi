@@ -14,9 +14,7 @@ def devices() -> list[_Device]: ...
 def open(name: str, /) -> tuple[object, _Device]:
     """A context that lasts for ever, and its device."""
 
-def wait(context: object, /) -> None:
-    """Waits for the default stream."""
-
+def wait(context: object, stream: int, /) -> None: ...
 def table() -> list[tuple[str, list[_Operand], list[tuple[str, bool]]]]:
     """Each op's name, its operands, and its scalars with whether each is an integer."""
 

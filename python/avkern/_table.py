@@ -40,8 +40,8 @@ class Op:
     ) -> None:
         self.index = index
         self.name = name
+        self.operands = tuple(operands)
         self.inputs = tuple(operand for operand in operands if not operand.is_output)
-        self.output_names = tuple(operand.name for operand in operands if operand.is_output)
         self.outputs = tuple(self._output(operand) for operand in operands if operand.is_output)
         self.has_optional_outputs = operands[-1].is_optional
         # The filters and the values for each channel or batch item, which may be left on the host.
@@ -66,21 +66,13 @@ class Op:
         """The output's shape, for inputs that have a `shape`."""
         if output.sizes is None:
             return inputs[output.like].shape  # type: ignore[no-any-return]
-        shapes = [x.shape for x in inputs]
         try:
             return [
-                shapes[at[0]][at[1]] if at else (2 * scalars[-1] + 1) ** 2 for at in output.sizes
+                inputs[at[0]].shape[at[1]] if at else (2 * scalars[-1] + 1) ** 2
+                for at in output.sizes
             ]
-        except IndexError:
-            operand, shape = next(
-                (operand, shape)
-                for operand, shape in zip(self.inputs, shapes, strict=True)
-                if len(shape) != len(operand.shape.split())
-            )
-            raise ValueError(
-                f"{self.name}: {operand.name} has shape {list(shape)}, "
-                f"expected [{operand.shape.replace(' ', ', ')}]"
-            ) from None
+        except (AttributeError, IndexError):
+            return ()  # an input is missing or of the wrong rank, which the library will report
 
     def two_devices(self, index: int, device: object, first: object) -> ValueError:
         """The error for input `index` being on `device` while the first input is on `first`."""
@@ -93,4 +85,24 @@ class Op:
 OPS = {
     name: Op(index, name, [Operand(*fields) for fields in operands], scalars)
     for index, (name, operands, scalars) in enumerate(_native.table())
+}
+
+
+class Backward(NamedTuple):
+    """An op's backward, and how its operands stand to the op's inputs."""
+
+    op: Op
+    reads: tuple[int | None, ...]  # which input each of its inputs is; None for grad_output
+    writes: tuple[int, ...]  # which input each of its outputs is the gradient of
+
+
+def _link(forward: Op, backward: Op) -> Backward:
+    position = {x.name: index for index, x in enumerate(forward.inputs)}
+    gradients = [x.name.removeprefix("grad_") for x in backward.operands if x.is_output]
+    reads = tuple(position.get(x.name) for x in backward.inputs)
+    return Backward(backward, reads, tuple(position[name] for name in gradients))
+
+
+BACKWARDS = {
+    name: _link(op, OPS[f"{name}_backward"]) for name, op in OPS.items() if f"{name}_backward" in OPS
 }

@@ -53,11 +53,14 @@ static PyObject *native_open(PyObject *Py_UNUSED(module), PyObject *args) {
     return Py_BuildValue("NN", PyCapsule_New(context, context_name, NULL), describe(&info));
 }
 
-static PyObject *native_wait(PyObject *Py_UNUSED(module), PyObject *capsule) {
+static PyObject *native_wait(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule, *number;
+    if (!PyArg_ParseTuple(args, "OO", &capsule, &number)) return NULL;
     avk_context *context = context_of(capsule);
-    if (!context) return NULL;
+    void *stream = context ? PyLong_AsVoidPtr(number) : NULL;
+    if (PyErr_Occurred()) return NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    const avk_status status = avk_wait(context, NULL);
+    const avk_status status = avk_wait(context, stream);
     PyEval_RestoreThread(thread);
     return status == AVK_OK ? Py_NewRef(Py_None) : raise_status(status);
 }
@@ -99,7 +102,7 @@ static PyObject *list_types(void) {
 static PyMethodDef methods[] = {
     {"devices", native_devices, METH_NOARGS, NULL},
     {"open", native_open, METH_VARARGS, NULL},
-    {"wait", native_wait, METH_O, NULL},
+    {"wait", native_wait, METH_VARARGS, NULL},
     {"table", native_table, METH_NOARGS, NULL},
     {"run", (PyCFunction)(void (*)(void))native_run, METH_FASTCALL, NULL},
     {"view", native_view, METH_O, NULL},

@@ -2,10 +2,11 @@
 
 A trip through the dispatcher to a Python kernel takes longer than many of the kernels do. So a call
 on ordinary tensors that nothing is tracing goes straight to the library, through `_Eager` if it
-needs a gradient. Every other call goes to the operator. Both share `_save` and `_differentiate`.
+needs a gradient. torch.func gets `_Transformed`, and every other call goes to the operator. All
+three differentiate with `_save` and `_differentiate`.
 """
 
-import functools
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,14 +21,14 @@ from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from avkern import _devices
-from avkern._table import OPS, Inputs, Op, Scalars
+from avkern._table import BACKWARDS, OPS, Inputs, Op, Scalars
 from avkern.torch import _operators
 from avkern.torch._compute import compute
 
 _ORDINARY = (torch.Tensor, torch.nn.Parameter)
 
 
-def _is_direct(op: Op, inputs: Inputs) -> bool:
+def _is_direct(inputs: Inputs) -> bool:
     """Whether the inputs' memory holds their values, on one device, and no tracer is watching."""
     if (
         is_dynamo_compiling()
@@ -54,13 +55,14 @@ def _needs_autograd(inputs: Inputs) -> bool:
 def _gathered(op: Op, inputs: Inputs) -> Inputs:
     """The inputs, with small parameters that were left on the CPU moved to the data."""
     gathered = []
-    for operand, is_small, x in zip(op.inputs, op.is_small, inputs):  # noqa: B905
+    for index, x in enumerate(inputs):
+        operand = op.inputs[index]
         if not isinstance(x, torch.Tensor) and not (x is None and operand.is_optional):
             raise TypeError(
                 f"{op.name}: {operand.name} is of type {type(x).__name__}, "
                 f"expected a tensor like {op.inputs[0].name}"
             )
-        moves = is_small and x is not None and x.device.type == "cpu"
+        moves = op.is_small[index] and x is not None and x.device.type == "cpu"
         gathered.append(x.to(inputs[0].device) if moves else x)
     return tuple(gathered)
 
@@ -73,51 +75,58 @@ def call(
     host_device: str | None = None,
 ) -> Any:
     """What the op's operator would return."""
-    if _is_direct(op, inputs):
+    if _is_direct(inputs):
         if _is_any_autocast_enabled():
             inputs = _operators.promoted(op, inputs)
         if _needs_autograd(inputs):
             return _Eager.apply(*inputs, (op, scalars, wanted, host_device))
         return _operators.returned(op, compute(op, inputs, scalars, wanted, host_device))
+    inputs = _gathered(op, inputs)
+    if not is_dynamo_compiling():
+        if _is_direct(inputs):
+            return call(op, inputs, scalars, wanted, host_device)
+        if _are_functorch_transforms_active():
+            return _Transformed.apply(*inputs, (op, scalars, wanted, host_device))
     if host_device is None:
         host_device = _devices.chosen or None
     options = (host_device,) if wanted is None else (wanted, host_device)
-    return _operators.operator_of(op)(*_gathered(op, inputs), *scalars, *options)
-
-
-@functools.cache
-def _backward_of(op: Op) -> tuple[Op | None, list[int | None], list[int]]:
-    """The op's backward, and which of the op's inputs each of that one's inputs and outputs is for.
-
-    None stands for grad_output.
-    """
-    backward = OPS.get(f"{op.name}_backward")
-    if not backward:
-        return None, [], []
-    position = {x.name: index for index, x in enumerate(op.inputs)}
-    reads = [position.get(x.name) for x in backward.inputs]
-    return backward, reads, [position[name.removeprefix("grad_")] for name in backward.output_names]
+    return _operators.operator_of(op)(*inputs, *scalars, *options)
 
 
 def _save(op: Op, ctx: Any, inputs: Inputs, scalars: Scalars, host_device: str | None) -> None:
     ctx.op, ctx.scalars = op, scalars
     ctx.host_device = _devices.chosen if host_device is None else host_device
-    ctx.save_for_backward(*[None if at is None else inputs[at] for at in _backward_of(op)[1]])
+    if backward := BACKWARDS.get(op.name):
+        ctx.save_for_backward(*[None if at is None else inputs[at] for at in backward.reads])
+
+
+def _alert_not_deterministic(what: str) -> None:
+    """As PyTorch's own operators do."""
+    if not torch.are_deterministic_algorithms_enabled():
+        return
+    message = f"{what} has no deterministic kernel, but torch.use_deterministic_algorithms is on"
+    if not torch.is_deterministic_algorithms_warn_only_enabled():
+        raise RuntimeError(message)
+    warnings.warn(message, stacklevel=1)
 
 
 def _differentiate(ctx: Any, grad: Any) -> list[Any]:
     """The gradient of each of the op's inputs."""
     op: Op = ctx.op
-    backward, reads, writes = _backward_of(op)
-    if not backward:
-        raise NotImplementedError(f"{op.name} has no derivative: avkern's are of the first order")
+    if op.name not in BACKWARDS:
+        raise NotImplementedError(
+            f"{op.name} cannot be differentiated; avkern has no second derivatives"
+        )
+    backward, reads, writes = BACKWARDS[op.name]
     needs = ctx.needs_input_grad
     for at, operand in enumerate(op.inputs):
         if needs[at] and at not in writes:
             raise NotImplementedError(f"{op.name} has no gradient for {operand.name}; detach it")
-    inputs = tuple(
-        grad if at is None else x for at, x in zip(reads, ctx.saved_tensors, strict=True)
-    )
+    if op.name == "adacof" and needs[0] and not grad.is_cpu:
+        _alert_not_deterministic("adacof's gradient for its input")
+
+    saved = ctx.saved_tensors
+    inputs = tuple(grad if at is None else saved[index] for index, at in enumerate(reads))
     scalars = ctx.scalars[: len(backward.scalars)]
     results = iter(call(backward, inputs, scalars, [needs[at] for at in writes], ctx.host_device))
     gradients: list[Any] = [None] * len(op.inputs)
@@ -128,6 +137,8 @@ def _differentiate(ctx: Any, grad: Any) -> list[Any]:
 
 
 class _Eager(torch.autograd.Function):
+    """Takes the op's inputs, and then a tuple of the rest of `call`'s arguments."""
+
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Any:
         inputs, (op, scalars, wanted, host_device) = arguments[:-1], arguments[-1]
@@ -138,6 +149,33 @@ class _Eager(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
         return *_differentiate(ctx, grads[0]), None
+
+
+class _Transformed(_Eager):
+    """The same in the form that torch.func needs, whose `apply` is much slower."""
+
+    @staticmethod
+    def forward(*arguments: Any) -> Any:
+        op, scalars, wanted, host_device = arguments[-1]
+        result = call(op, arguments[:-1], scalars, wanted, host_device)
+        return result if wanted is None else tuple(result)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Inputs, output: Any) -> None:
+        op, scalars, _, host_device = inputs[-1]
+        _save(op, ctx, inputs[:-1], scalars, host_device)
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, *arguments: Any) -> Any:
+        """One call for each item."""
+        mapped = list(zip(arguments[:-1], in_dims[:-1], strict=True))
+        results = [
+            _Transformed.apply(*[x if d is None else x.select(d, i) for x, d in mapped], arguments[-1])
+            for i in range(info.batch_size)
+        ]
+        if isinstance(results[0], tuple):
+            return tuple(torch.stack(items) for items in zip(*results, strict=True)), 0
+        return torch.stack(results), 0
 
 
 def _register_autograd(op: Op) -> None:
@@ -157,6 +195,8 @@ for _op in OPS.values():
 
 
 class _Balance(torch.autograd.Function):
+    """Not an operator, since one that returns its input would have to copy it."""
+
     @staticmethod
     def forward(ctx: Any, x: torch.Tensor, scalars: Scalars, host_device: str) -> torch.Tensor:
         ctx.scalars, ctx.host_device = scalars, host_device
@@ -165,12 +205,8 @@ class _Balance(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
-        inputs = (ctx.saved_tensors[0], grads[0])
-        return (
-            call(OPS["balancer_backward"], inputs, ctx.scalars, None, ctx.host_device),
-            None,
-            None,
-        )
+        op, inputs = OPS["balancer_backward"], (ctx.saved_tensors[0], grads[0])
+        return call(op, inputs, ctx.scalars, None, ctx.host_device), None, None
 
 
 def balance(x: torch.Tensor, scalars: Scalars) -> Any:
@@ -188,8 +224,12 @@ def as_floating(mask: torch.Tensor) -> torch.Tensor:
     return mask if mask.is_floating_point() or mask.is_complex() else mask.float()
 
 
-def per_item(values: torch.Tensor, batch: Any) -> torch.Tensor:
-    """`values` as a vector, a single one repeated for each item of `batch`."""
+def per_item(values: Any, batch: torch.Tensor) -> Any:
+    """`values` as a parameter with one for each item of `batch`, a single one being repeated."""
+    if not isinstance(values, torch.Tensor):
+        return values
+    if values.dtype != batch.dtype and values.dtype != torch.float32:
+        values = values.float()
     if values.ndim != 1:
         values = values.reshape(-1)
     return values.expand(batch.shape[0]) if values.shape[0] == 1 and batch.ndim else values

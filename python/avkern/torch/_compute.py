@@ -32,7 +32,9 @@ def _workspace(size: int, ordinal: int) -> torch.Tensor:
 
 
 def empty(op: Op, output: Output, inputs: Inputs, scalars: Scalars) -> torch.Tensor:
-    like: torch.Tensor = inputs[output.like]
+    like: torch.Tensor | None = inputs[output.like]
+    if like is None:
+        raise ValueError(f"{op.name}: {op.inputs[output.like].name} is missing")
     if output.sizes:
         return like.new_empty(op.shape_of(output, inputs, scalars))
     if output.keeps_order:

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from avkern._table import DATA, OPS, PARAMETER, Inputs, Op, Scalars
+from avkern._table import ANY_SHAPE, DATA, OPS, PARAMETER, Inputs, Op, Scalars
 from avkern.torch import _compute
 
 _library = torch.library.Library("avkern", "DEF")
@@ -70,6 +70,16 @@ def _check_devices(op: Op, inputs: Inputs) -> None:
             raise op.two_devices(index, x.device, inputs[0].device)
 
 
+def _check_ranks(op: Op, inputs: Inputs) -> None:
+    """Enough to give the outputs a shape. The library checks the rest when the call runs."""
+    for operand, x in zip(op.inputs, inputs, strict=True):
+        sizes = operand.shape.split()
+        if x is not None and operand.shape != ANY_SHAPE and x.ndim != len(sizes):
+            raise ValueError(
+                f"{op.name}: {operand.name} has shape {list(x.shape)}, expected [{', '.join(sizes)}]"
+            )
+
+
 def _kernel(op: Op, *arguments: Any) -> Any:
     _check_devices(op, arguments[: len(op.inputs)])
     return returned(op, _compute.compute(op, *split(op, arguments)))
@@ -78,6 +88,7 @@ def _kernel(op: Op, *arguments: Any) -> Any:
 def _fake(op: Op, *arguments: Any) -> Any:
     inputs, scalars, wanted, _ = split(op, arguments)
     _check_devices(op, inputs)
+    _check_ranks(op, inputs)
     return returned(op, _compute.empty_outputs(op, inputs, scalars, wanted))
 
 
