@@ -161,7 +161,12 @@ def as_floating(mask: Any) -> Any:
 
 
 def per_item(values: Any, batch: Any) -> Any:
-    """`values` as a parameter with one for each item of `batch`, a single one being repeated."""
+    """`values` as a parameter with one for each item of `batch`, a single one being repeated.
+
+    None if it is no array.
+    """
+    if not hasattr(values, "__dlpack__"):
+        return None
     namespace = _namespace_of(values)
     if not hasattr(namespace, "broadcast_to") or not hasattr(batch, "shape"):
         return values

@@ -1,6 +1,7 @@
 """The public functions. Each puts its arguments in the op table's order, and the rest is shared."""
 
 import operator
+import sys
 from typing import Any, Literal, TypeVar
 
 from avkern import _arrays
@@ -15,7 +16,8 @@ _SPLAT_EPS = ("add", "zero", "clip")  # in the order of avk_splat_eps
 
 def _layer(array: object) -> Any:
     """The module that serves this kind of array. torch.compile traces through the import."""
-    if not hasattr(array, "__torch_function__"):
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(array, torch.Tensor):
         return _arrays
     import avkern.torch._calls
 
@@ -164,11 +166,10 @@ def denoise_step(latent: Array, noise: Array, alpha: float | Array) -> Array:
     Returns:
         An array with the shape and memory order of `latent`.
     """
-    number: Any = alpha
-    batch_alpha: Any = None
-    if not isinstance(alpha, float) and hasattr(alpha, "__dlpack__"):
-        number, batch_alpha = 0.0, _layer(latent).per_item(alpha, latent)
-    return _call("denoise_step", (latent, noise, batch_alpha), number)
+    values = None if isinstance(alpha, float) else _layer(latent).per_item(alpha, latent)
+    number: Any = alpha if values is None else 0.0
+    inputs: Any = (latent, noise, values)
+    return _call("denoise_step", inputs, number)
 
 
 def softsplat(

@@ -8,7 +8,6 @@ _Operand: TypeAlias = tuple[str, str, bool, bool, int, str | None]
 
 version: str
 types: list[tuple[str, int]]  # each avk_dtype's name and number
-torch_types: dict[Any, int]  # filled in by avkern.torch
 
 def devices() -> list[_Device]: ...
 def open(name: str, /) -> tuple[object, _Device]:
@@ -34,6 +33,19 @@ def run(
     Scalars past the table's are ignored. `allocate(bytes, ordinal)` returns a tensor to use as
     workspace; without it the library uses its own.
     """
+
+def bind_torch(
+    tensor: type,
+    parameter: type,
+    dtypes: dict[Any, int],
+    ordinals: dict[Any, int | None],
+    exchange: object | None,
+    /,
+) -> None:
+    """Introduces PyTorch: its ordinary types, dtypes and devices, and any DLPack exchange API."""
+
+def locate(tensors: tuple[Any, ...], /) -> int | None:
+    """The one ordinal of ordinary tensors whose memory holds their values. Nones are skipped."""
 
 def view(capsule: object, /) -> _View:
     """What a DLPack capsule holds, valid while it lives. An unknown type is 0."""

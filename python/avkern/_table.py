@@ -104,5 +104,7 @@ def _link(forward: Op, backward: Op) -> Backward:
 
 
 BACKWARDS = {
-    name: _link(op, OPS[f"{name}_backward"]) for name, op in OPS.items() if f"{name}_backward" in OPS
+    name: _link(op, OPS[f"{name}_backward"])
+    for name, op in OPS.items()
+    if f"{name}_backward" in OPS
 }

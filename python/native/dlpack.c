@@ -4,47 +4,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/* The structs of the DLPack specification. */
-typedef struct dl_tensor {
-    void *data;
-    int32_t device_type, device_id, rank;
-    uint8_t type_code, bits;
-    uint16_t lanes;
-    int64_t *shape, *strides; /* null strides: dense */
-    uint64_t byte_offset;
-} dl_tensor;
-
-typedef struct dl_managed {
-    dl_tensor tensor;
-    void *manager;
-    void (*deleter)(struct dl_managed *self);
-} dl_managed;
-
-typedef struct dl_versioned {
-    uint32_t major, minor;
-    void *manager;
-    void (*deleter)(struct dl_versioned *self);
-    uint64_t flags;
-    dl_tensor tensor;
-} dl_versioned;
-
-enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_CUDA_MANAGED = 13 };
-enum { DL_FLOAT = 2, DL_BFLOAT = 4 };
+#include "dlpack.h"
 
 static const char plain_name[] = "dltensor", versioned_name[] = "dltensor_versioned",
                   owner_name[] = "avkern.memory";
-
-static uint8_t code_of(avk_dtype type) {
-    return type == AVK_BFLOAT16 ? DL_BFLOAT : DL_FLOAT;
-}
-
-static avk_dtype type_of(const dl_tensor *tensor) {
-    for (avk_dtype type = AVK_FLOAT32; avk_dtype_size(type); type++)
-        if (tensor->type_code == code_of(type) && tensor->bits == 8 * avk_dtype_size(type) &&
-            tensor->lanes == 1)
-            return type;
-    return AVK_ABSENT;
-}
 
 static const dl_tensor *tensor_in(PyObject *capsule) {
     if (!PyCapsule_IsValid(capsule, versioned_name))
@@ -77,7 +40,7 @@ PyObject *native_view(PyObject *Py_UNUSED(module), PyObject *capsule) {
                             AVK_MAX_RANK);
     const avk_tensor dense = avk_host_tensor(NULL, AVK_FLOAT32, from->rank, from->shape);
     return Py_BuildValue("KiiNN", (unsigned long long)((uintptr_t)from->data + from->byte_offset),
-                         on_cuda ? from->device_id : ON_HOST, (int)type_of(from),
+                         on_cuda ? from->device_id : ON_HOST, (int)dl_type_of(from),
                          tuple_of(from->shape, from->rank),
                          tuple_of(from->strides ? from->strides : dense.strides, from->rank));
 }
@@ -132,7 +95,7 @@ PyObject *native_allocate(PyObject *Py_UNUSED(module), PyObject *args) {
                    .device_type = tensor->memory == AVK_MEMORY_CUDA ? DL_CUDA : DL_CPU,
                    .device_id = tensor->device,
                    .rank = rank,
-                   .type_code = code_of((avk_dtype)type),
+                   .type_code = dl_code_of((avk_dtype)type),
                    .bits = (uint8_t)(8 * avk_dtype_size((avk_dtype)type)),
                    .lanes = 1,
                    .shape = tensor->shape,

@@ -105,6 +105,8 @@ static PyMethodDef methods[] = {
     {"wait", native_wait, METH_VARARGS, NULL},
     {"table", native_table, METH_NOARGS, NULL},
     {"run", (PyCFunction)(void (*)(void))native_run, METH_FASTCALL, NULL},
+    {"bind_torch", native_bind_torch, METH_VARARGS, NULL},
+    {"locate", native_locate, METH_O, NULL},
     {"view", native_view, METH_O, NULL},
     {"allocate", native_allocate, METH_VARARGS, NULL},
     {"export", native_export, METH_O, NULL},
@@ -117,7 +119,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "avkern._nativ
 PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition), *types = list_types();
     if (!module || !types || PyModule_AddObjectRef(module, "types", types) < 0 ||
-        PyModule_AddStringConstant(module, "version", avk_version()) < 0 || !init_run(module))
+        PyModule_AddStringConstant(module, "version", avk_version()) < 0)
         Py_CLEAR(module);
     Py_XDECREF(types);
     return module;

@@ -1,25 +1,10 @@
-/* run(): fills in any op's descriptor as the op table lays it out, and makes the call.
- *
- * PyTorch tensors are read here, through their Python attributes, because that is most of a small
- * call's host time and needs nothing of PyTorch's C++ ABI. Other arrays arrive as views. */
+/* run(): fills in any op's descriptor as the op table lays it out, and makes the call. */
 #include "native.h"
 
 #include <string.h>
 
 enum { MAX_DESC_BYTES = 4096 };
 
-static PyObject *torch_types; /* from torch.dtype to avk_dtype */
-static PyObject *name_data_ptr, *name_dtype, *name_shape, *name_stride;
-
-bool init_run(PyObject *module) {
-    return (name_data_ptr = PyUnicode_InternFromString("data_ptr")) &&
-           (name_dtype = PyUnicode_InternFromString("dtype")) &&
-           (name_shape = PyUnicode_InternFromString("shape")) &&
-           (name_stride = PyUnicode_InternFromString("stride")) && (torch_types = PyDict_New()) &&
-           PyModule_AddObjectRef(module, "torch_types", torch_types) == 0;
-}
-
-/* A longer tuple keeps its length, for the library to refuse by the operand's name. */
 int read_sizes(PyObject *tuple, int64_t *sizes) {
     const Py_ssize_t rank = tuple ? PyTuple_Size(tuple) : -1;
     for (Py_ssize_t d = 0; d < rank && d < AVK_MAX_RANK; d++) {
@@ -45,38 +30,14 @@ static bool read_view(PyObject *view, avk_tensor *tensor) {
            read_sizes(strides, tensor->strides) >= 0;
 }
 
-static bool read_address(PyObject *object, void **address) {
-    PyObject *number = PyObject_CallMethodObjArgs(object, name_data_ptr, NULL);
-    if (!number) return false;
-    *address = PyLong_AsVoidPtr(number);
-    Py_DECREF(number);
-    return *address || !PyErr_Occurred();
-}
-
-static bool read_type(const avk_op *op, const avk_operand *operand, PyObject *object,
-                      avk_tensor *tensor) {
-    PyObject *dtype = PyObject_GetAttr(object, name_dtype);
-    if (!dtype) return false;
-    PyObject *type = PyDict_GetItem(torch_types, dtype);
-    if (type)
-        tensor->dtype = (int32_t)PyLong_AsLong(type);
-    else
+static bool refuse_type(const avk_op *op, const avk_operand *operand, PyObject *tensor) {
+    PyObject *dtype = PyObject_GetAttrString(tensor, "dtype");
+    if (dtype)
         PyErr_Format(PyExc_TypeError,
                      "%s: %s is %S, expected float32, float16, bfloat16 or float64", op->name,
                      operand->name, dtype);
-    Py_DECREF(dtype);
-    return type != NULL;
-}
-
-static bool read_layout(PyObject *object, avk_tensor *tensor) {
-    PyObject *shape = PyObject_GetAttr(object, name_shape);
-    tensor->rank = read_sizes(shape, tensor->shape);
-    Py_XDECREF(shape);
-    if (tensor->rank < 0) return false;
-    PyObject *strides = PyObject_CallMethodObjArgs(object, name_stride, NULL);
-    const int rank = read_sizes(strides, tensor->strides);
-    Py_XDECREF(strides);
-    return rank >= 0;
+    Py_XDECREF(dtype);
+    return false;
 }
 
 static bool read_operands(const avk_op *op, PyObject *objects, int ordinal, char *desc) {
@@ -86,12 +47,13 @@ static bool read_operands(const avk_op *op, PyObject *objects, int ordinal, char
         avk_tensor *tensor = (avk_tensor *)(desc + operand->offset);
         if (!object) return false;
         if (object == Py_None) continue;
+        if (PyTuple_Check(object)) {
+            if (!read_view(object, tensor)) return false;
+            continue;
+        }
+        if (!read_torch_tensor(object, tensor)) return false;
+        if (tensor->dtype == AVK_ABSENT) return refuse_type(op, operand, object);
         place(tensor, ordinal);
-        const bool read = PyTuple_Check(object) ? read_view(object, tensor)
-                                                : read_type(op, operand, object, tensor) &&
-                                                      read_address(object, &tensor->data) &&
-                                                      read_layout(object, tensor);
-        if (!read) return false;
     }
     return true;
 }
@@ -116,18 +78,39 @@ static bool read_scalars(const avk_op *op, PyObject *objects, char *desc) {
     return true;
 }
 
-/* Returns the tensor that holds the call's workspace, or None where it needs none. */
-static PyObject *find_workspace(avk_context *context, const avk_op *op, const void *desc,
-                                PyObject *allocate, int ordinal, avk_call_options *options) {
+static avk_status run_without_gil(avk_context *context, const avk_op *op, const void *desc,
+                                  const avk_call_options *options) {
+    PyThreadState *thread = PyEval_SaveThread();
+    const avk_status status = avk_run(context, op, desc, options);
+    PyEval_RestoreThread(thread);
+    return status;
+}
+
+static PyObject *none_unless(avk_status status) {
+    return status == AVK_OK ? Py_NewRef(Py_None) : raise_status(status);
+}
+
+/* Most calls need no workspace, so an empty one is offered first, which spares them a query. */
+static PyObject *run_in_tensor(avk_context *context, const avk_op *op, const void *desc,
+                               avk_call_options options, PyObject *allocate, int ordinal) {
     avk_plan plan = {.size = sizeof plan};
-    const avk_status status = avk_query(context, op, desc, options, &plan);
+    options.workspace = &plan;
+    avk_status status = run_without_gil(context, op, desc, &options);
+    if (status != AVK_ERROR_WORKSPACE) return none_unless(status);
+    status = avk_query(context, op, desc, &options, &plan);
     if (status != AVK_OK) return raise_status(status);
-    if (!plan.workspace_size) return Py_NewRef(Py_None);
-    options->workspace_size = plan.workspace_size;
-    PyObject *tensor =
+
+    PyObject *holder =
         PyObject_CallFunction(allocate, "Ki", (unsigned long long)plan.workspace_size, ordinal);
-    if (tensor && !read_address(tensor, &options->workspace)) Py_CLEAR(tensor);
-    return tensor;
+    PyObject *result = NULL;
+    avk_tensor bytes = {0};
+    if (holder && read_torch_tensor(holder, &bytes)) {
+        options.workspace = bytes.data;
+        options.workspace_size = plan.workspace_size;
+        result = none_unless(run_without_gil(context, op, desc, &options));
+    }
+    Py_XDECREF(holder);
+    return result;
 }
 
 PyObject *native_run(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
@@ -149,15 +132,6 @@ PyObject *native_run(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssiz
     memcpy(desc, &op->desc_size, sizeof op->desc_size);
     if (!read_operands(op, args[OPERANDS], ordinal, desc) || !read_scalars(op, args[SCALARS], desc))
         return NULL;
-    PyObject *workspace =
-        args[ALLOCATE] == Py_None
-            ? Py_NewRef(Py_None)
-            : find_workspace(context, op, desc, args[ALLOCATE], ordinal, &options);
-    if (!workspace) return NULL;
-
-    PyThreadState *thread = PyEval_SaveThread();
-    const avk_status status = avk_run(context, op, desc, &options);
-    PyEval_RestoreThread(thread);
-    Py_DECREF(workspace);
-    return status == AVK_OK ? Py_NewRef(Py_None) : raise_status(status);
+    if (args[ALLOCATE] == Py_None) return none_unless(run_without_gil(context, op, desc, &options));
+    return run_in_tensor(context, op, desc, options, args[ALLOCATE], ordinal);
 }

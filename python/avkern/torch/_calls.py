@@ -15,33 +15,31 @@ from torch._C import (
     _are_functorch_transforms_active,
     _get_tracing_state,
     _is_any_autocast_enabled,
+    _is_torch_function_mode_enabled,
     _len_torch_dispatch_stack,
 )
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
+from torch.utils._device import DeviceContext
 
 from avkern import _devices
+from avkern._native import locate
 from avkern._table import BACKWARDS, OPS, Inputs, Op, Scalars
 from avkern.torch import _operators
 from avkern.torch._compute import compute
 
-_ORDINARY = (torch.Tensor, torch.nn.Parameter)
 
-
-def _is_direct(inputs: Inputs) -> bool:
-    """Whether the inputs' memory holds their values, on one device, and no tracer is watching."""
+def _direct_ordinal(inputs: Inputs) -> int | None:
+    """Where the library can read the inputs as they are; None if it cannot, or if it is watched."""
     if (
         is_dynamo_compiling()
         or _len_torch_dispatch_stack()
+        or _is_torch_function_mode_enabled()
         or _are_functorch_transforms_active()
         or _get_tracing_state()
     ):
-        return False
-    device = inputs[0].device
-    for x in inputs:
-        if x is not None and (type(x) not in _ORDINARY or x.device != device or x.is_neg()):
-            return False
-    return not inputs[0].is_meta
+        return None
+    return locate(inputs)
 
 
 def _needs_autograd(inputs: Inputs) -> bool:
@@ -50,6 +48,16 @@ def _needs_autograd(inputs: Inputs) -> bool:
             if x is not None and x.requires_grad:
                 return True
     return forward_ad._current_level >= 0  # so that a tangent raises, and is not dropped
+
+
+def _only_default_device_watches(inputs: Inputs) -> bool:
+    """torch.set_default_device passes every use of a tensor through Python, to no effect here."""
+    return (
+        _is_torch_function_mode_enabled()
+        and torch._C._len_torch_function_stack() == 1
+        and type(torch._C._get_function_stack_at(0)) is DeviceContext
+        and {type(x) for x in inputs} <= {torch.Tensor, torch.nn.Parameter, type(None)}
+    )
 
 
 def _gathered(op: Op, inputs: Inputs) -> Inputs:
@@ -75,18 +83,27 @@ def call(
     host_device: str | None = None,
 ) -> Any:
     """What the op's operator would return."""
-    if _is_direct(inputs):
-        if _is_any_autocast_enabled():
-            inputs = _operators.promoted(op, inputs)
-        if _needs_autograd(inputs):
-            return _Eager.apply(*inputs, (op, scalars, wanted, host_device))
-        return _operators.returned(op, compute(op, inputs, scalars, wanted, host_device))
-    inputs = _gathered(op, inputs)
-    if not is_dynamo_compiling():
-        if _is_direct(inputs):
+    ordinal = _direct_ordinal(inputs)
+    if ordinal is None:
+        return _call_indirectly(op, inputs, scalars, wanted, host_device)
+    if _is_any_autocast_enabled():
+        inputs = _operators.promoted(op, inputs)
+    if _needs_autograd(inputs):
+        return _Eager.apply(*inputs, (op, scalars, wanted, host_device, ordinal))
+    return compute(op, inputs, scalars, wanted, host_device, ordinal)
+
+
+def _call_indirectly(
+    op: Op, inputs: Inputs, scalars: Scalars, wanted: Sequence[bool] | None, host_device: str | None
+) -> Any:
+    if not is_dynamo_compiling() and _only_default_device_watches(inputs):
+        with torch._C.DisableTorchFunction():
             return call(op, inputs, scalars, wanted, host_device)
-        if _are_functorch_transforms_active():
-            return _Transformed.apply(*inputs, (op, scalars, wanted, host_device))
+    inputs = _gathered(op, inputs)
+    if _direct_ordinal(inputs) is not None:
+        return call(op, inputs, scalars, wanted, host_device)
+    if not is_dynamo_compiling() and _are_functorch_transforms_active():
+        return _Transformed.apply(*inputs, (op, scalars, wanted, host_device))
     if host_device is None:
         host_device = _devices.chosen or None
     options = (host_device,) if wanted is None else (wanted, host_device)
@@ -137,13 +154,13 @@ def _differentiate(ctx: Any, grad: Any) -> list[Any]:
 
 
 class _Eager(torch.autograd.Function):
-    """Takes the op's inputs, and then a tuple of the rest of `call`'s arguments."""
+    """Takes the op's inputs, and then a tuple of the rest of `compute`'s arguments."""
 
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Any:
-        inputs, (op, scalars, wanted, host_device) = arguments[:-1], arguments[-1]
+        inputs, (op, scalars, wanted, host_device, ordinal) = arguments[:-1], arguments[-1]
         _save(op, ctx, inputs, scalars, host_device)
-        result = _operators.returned(op, compute(op, inputs, scalars, wanted, host_device))
+        result = compute(op, inputs, scalars, wanted, host_device, ordinal)
         return result if wanted is None else tuple(result)
 
     @staticmethod
@@ -152,7 +169,7 @@ class _Eager(torch.autograd.Function):
 
 
 class _Transformed(_Eager):
-    """The same in the form that torch.func needs, whose `apply` is much slower."""
+    """The same for `call`, in the form that torch.func needs, whose `apply` is much slower."""
 
     @staticmethod
     def forward(*arguments: Any) -> Any:
@@ -170,7 +187,9 @@ class _Transformed(_Eager):
         """One call for each item."""
         mapped = list(zip(arguments[:-1], in_dims[:-1], strict=True))
         results = [
-            _Transformed.apply(*[x if d is None else x.select(d, i) for x, d in mapped], arguments[-1])
+            _Transformed.apply(
+                *[x if d is None else x.select(d, i) for x, d in mapped], arguments[-1]
+            )
             for i in range(info.batch_size)
         ]
         if isinstance(results[0], tuple):
@@ -225,9 +244,12 @@ def as_floating(mask: torch.Tensor) -> torch.Tensor:
 
 
 def per_item(values: Any, batch: torch.Tensor) -> Any:
-    """`values` as a parameter with one for each item of `batch`, a single one being repeated."""
+    """`values` as a parameter with one for each item of `batch`, a single one being repeated.
+
+    None if it is no tensor.
+    """
     if not isinstance(values, torch.Tensor):
-        return values
+        return None
     if values.dtype != batch.dtype and values.dtype != torch.float32:
         values = values.float()
     if values.ndim != 1:

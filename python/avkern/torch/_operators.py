@@ -38,11 +38,6 @@ def split(op: Op, arguments: Inputs) -> tuple[Inputs, Scalars, Sequence[bool] | 
     return arguments[:count], arguments[count : count + len(op.scalars)], wanted, arguments[-1]
 
 
-def returned(op: Op, outputs: list[Any]) -> Any:
-    """`_compute.compute`'s outputs as an operator returns them."""
-    return [x for x in outputs if x is not None] if op.has_optional_outputs else outputs[0]
-
-
 def operator_of(op: Op) -> Callable[..., Any]:
     return getattr(torch.ops.avkern, op.name).default  # type: ignore[no-any-return]
 
@@ -82,14 +77,17 @@ def _check_ranks(op: Op, inputs: Inputs) -> None:
 
 def _kernel(op: Op, *arguments: Any) -> Any:
     _check_devices(op, arguments[: len(op.inputs)])
-    return returned(op, _compute.compute(op, *split(op, arguments)))
+    ordinal = _compute.ORDINALS[arguments[0].device]
+    if ordinal is None:
+        return _compute.through_host(op, *split(op, arguments))
+    return _compute.compute(op, *split(op, arguments), ordinal)
 
 
 def _fake(op: Op, *arguments: Any) -> Any:
     inputs, scalars, wanted, _ = split(op, arguments)
     _check_devices(op, inputs)
     _check_ranks(op, inputs)
-    return returned(op, _compute.empty_outputs(op, inputs, scalars, wanted))
+    return _compute.allocate(op, inputs, scalars, wanted)[0]
 
 
 def _autocast(op: Op, kind: str, *arguments: Any) -> Any:
