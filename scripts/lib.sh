@@ -55,3 +55,10 @@ build() {
     cmake -S "$root" --preset "$preset" -B "$root/build/$name" "$@" | { grep 'avkern:' || true; }
     cmake --build "$root/build/$name"
 }
+
+# The same, with CUDA code for this machine's GPUs, or else for the preset's.
+build_for_this_machine() {
+    local architectures
+    architectures=$(gpu_architectures)
+    build "$@" ${architectures:+"-DCMAKE_CUDA_ARCHITECTURES=$architectures"}
+}

@@ -1,0 +1,177 @@
+/* Where the fields of the public structs lie. A later release may append fields to a struct that
+ * starts with its size, and may change none of these. Compiled as C99 and as C++, with -Wpadded. */
+#include <avkern/avkern.h>
+#include <avkern/opencl.h>
+
+#define HOLDS(name, condition) typedef char name[(condition) ? 1 : -1]
+#define AT(type, field, place) HOLDS(type##_##field, offsetof(type, field) == (place))
+
+/* The n-th tensor of a descriptor, and the m-th number after n tensors. */
+#define TENSOR(op, field, n) AT(avk_##op##_desc, field, 8 + 176 * (n))
+#define NUMBER(op, field, n, m) AT(avk_##op##_desc, field, 8 + 176 * (n) + 8 * (m))
+
+HOLDS(tensor_size, sizeof(avk_tensor) == 176);
+AT(avk_tensor, offset, 8);
+AT(avk_tensor, memory, 16);
+AT(avk_tensor, device, 20);
+AT(avk_tensor, dtype, 24);
+AT(avk_tensor, rank, 28);
+AT(avk_tensor, shape, 32);
+AT(avk_tensor, strides, 96);
+AT(avk_tensor, reserved, 160);
+
+AT(avk_device_info, name, 8);
+AT(avk_device_info, description, 40);
+AT(avk_device_info, reason, 168);
+AT(avk_device_info, available, 424);
+AT(avk_device_info, is_gpu, 428);
+AT(avk_device_info, memory, 432);
+AT(avk_device_info, index, 436);
+
+AT(avk_open_options, device, 8);
+AT(avk_open_options, threads, 16);
+
+AT(avk_call_options, stream, 8);
+AT(avk_call_options, workspace, 16);
+AT(avk_call_options, workspace_offset, 24);
+AT(avk_call_options, workspace_size, 32);
+AT(avk_call_options, kernel, 40);
+AT(avk_call_options, threads, 48);
+
+AT(avk_op, desc_size, 8);
+
+AT(avk_operand, offset, 8);
+AT(avk_operand, shape, 16);
+AT(avk_operand, is_output, 24);
+AT(avk_operand, is_optional, 28);
+AT(avk_operand, type_rule, 32);
+AT(avk_operand, gradient_of, 40);
+AT(avk_operand, may_be, 48);
+
+AT(avk_scalar, offset, 8);
+AT(avk_scalar, is_integer, 16);
+AT(avk_scalar, min, 24);
+AT(avk_scalar, max, 32);
+
+AT(avk_plan, device, 8);
+AT(avk_plan, kernel, 16);
+AT(avk_plan, workspace_size, 24);
+AT(avk_plan, copied_bytes, 32);
+AT(avk_plan, operand_bytes, 40);
+AT(avk_plan, instructions, 48);
+
+TENSOR(adacof, input, 0);
+TENSOR(adacof, weight, 1);
+TENSOR(adacof, offset_y, 2);
+TENSOR(adacof, offset_x, 3);
+TENSOR(adacof, output, 4);
+NUMBER(adacof, dilation, 5, 0);
+
+TENSOR(adacof_backward, grad_output, 0);
+TENSOR(adacof_backward, input, 1);
+TENSOR(adacof_backward, weight, 2);
+TENSOR(adacof_backward, offset_y, 3);
+TENSOR(adacof_backward, offset_x, 4);
+TENSOR(adacof_backward, grad_input, 5);
+TENSOR(adacof_backward, grad_weight, 6);
+TENSOR(adacof_backward, grad_offset_y, 7);
+TENSOR(adacof_backward, grad_offset_x, 8);
+NUMBER(adacof_backward, dilation, 9, 0);
+
+TENSOR(alias_free_snake, input, 0);
+TENSOR(alias_free_snake, alpha, 1);
+TENSOR(alias_free_snake, beta, 2);
+TENSOR(alias_free_snake, up, 3);
+TENSOR(alias_free_snake, down, 4);
+TENSOR(alias_free_snake, output, 5);
+NUMBER(alias_free_snake, linear_scale, 6, 0);
+
+TENSOR(alias_free_snake_backward, grad_output, 0);
+TENSOR(alias_free_snake_backward, input, 1);
+TENSOR(alias_free_snake_backward, alpha, 2);
+TENSOR(alias_free_snake_backward, beta, 3);
+TENSOR(alias_free_snake_backward, up, 4);
+TENSOR(alias_free_snake_backward, down, 5);
+TENSOR(alias_free_snake_backward, grad_input, 6);
+TENSOR(alias_free_snake_backward, grad_alpha, 7);
+TENSOR(alias_free_snake_backward, grad_beta, 8);
+NUMBER(alias_free_snake_backward, linear_scale, 9, 0);
+
+TENSOR(balancer_backward, input, 0);
+TENSOR(balancer_backward, grad_output, 1);
+TENSOR(balancer_backward, grad_input, 2);
+NUMBER(balancer_backward, min_mean, 3, 0);
+NUMBER(balancer_backward, max_mean, 3, 1);
+NUMBER(balancer_backward, min_rms, 3, 2);
+NUMBER(balancer_backward, max_rms, 3, 3);
+NUMBER(balancer_backward, grad_scale, 3, 4);
+NUMBER(balancer_backward, channel_dim, 3, 5);
+
+TENSOR(correlation, one, 0);
+TENSOR(correlation, two, 1);
+TENSOR(correlation, output, 2);
+
+TENSOR(correlation_backward, grad_output, 0);
+TENSOR(correlation_backward, one, 1);
+TENSOR(correlation_backward, two, 2);
+TENSOR(correlation_backward, grad_one, 3);
+TENSOR(correlation_backward, grad_two, 4);
+
+TENSOR(costvol, one, 0);
+TENSOR(costvol, two, 1);
+TENSOR(costvol, output, 2);
+
+TENSOR(costvol_backward, grad_output, 0);
+TENSOR(costvol_backward, one, 1);
+TENSOR(costvol_backward, two, 2);
+TENSOR(costvol_backward, grad_one, 3);
+TENSOR(costvol_backward, grad_two, 4);
+
+TENSOR(denoise_step, latent, 0);
+TENSOR(denoise_step, noise, 1);
+TENSOR(denoise_step, batch_alpha, 2);
+TENSOR(denoise_step, output, 3);
+NUMBER(denoise_step, alpha, 4, 0);
+
+TENSOR(denoise_step_backward, grad_output, 0);
+TENSOR(denoise_step_backward, batch_alpha, 1);
+TENSOR(denoise_step_backward, grad_latent, 2);
+TENSOR(denoise_step_backward, grad_noise, 3);
+NUMBER(denoise_step_backward, alpha, 4, 0);
+
+TENSOR(distance_transform, mask, 0);
+TENSOR(distance_transform, output, 1);
+
+TENSOR(sepconv, input, 0);
+TENSOR(sepconv, vertical, 1);
+TENSOR(sepconv, horizontal, 2);
+TENSOR(sepconv, output, 3);
+NUMBER(sepconv, compensated, 4, 0);
+
+TENSOR(sepconv_backward, grad_output, 0);
+TENSOR(sepconv_backward, input, 1);
+TENSOR(sepconv_backward, vertical, 2);
+TENSOR(sepconv_backward, horizontal, 3);
+TENSOR(sepconv_backward, grad_input, 4);
+TENSOR(sepconv_backward, grad_vertical, 5);
+TENSOR(sepconv_backward, grad_horizontal, 6);
+NUMBER(sepconv_backward, compensated, 7, 0);
+
+TENSOR(softsplat, input, 0);
+TENSOR(softsplat, flow, 1);
+TENSOR(softsplat, metric, 2);
+TENSOR(softsplat, output, 3);
+NUMBER(softsplat, mode, 4, 0);
+NUMBER(softsplat, eps, 4, 1);
+NUMBER(softsplat, deterministic, 4, 2);
+
+TENSOR(softsplat_backward, grad_output, 0);
+TENSOR(softsplat_backward, input, 1);
+TENSOR(softsplat_backward, flow, 2);
+TENSOR(softsplat_backward, metric, 3);
+TENSOR(softsplat_backward, grad_input, 4);
+TENSOR(softsplat_backward, grad_flow, 5);
+TENSOR(softsplat_backward, grad_metric, 6);
+NUMBER(softsplat_backward, mode, 7, 0);
+NUMBER(softsplat_backward, eps, 7, 1);
+NUMBER(softsplat_backward, deterministic, 7, 2);
