@@ -1,0 +1,111 @@
+#include "backends/opencl/program.h"
+
+extern const char avk_adacof_cl[];
+
+enum { BLOCK_H = 8, BLOCK_W = 32 };
+
+static const avk_cl_program strided = {
+    "adacof", {avk_adacof_cl}, {{"PACKED", 0}, CONSTANT(BLOCK_H), CONSTANT(BLOCK_W)}};
+static const avk_cl_program packed = {
+    "adacof, packed", {avk_adacof_cl}, {{"PACKED", 1}, CONSTANT(BLOCK_H), CONSTANT(BLOCK_W)}};
+
+#define TAPS(op)                                                                                   \
+    TENSOR((op)->weight), TENSOR((op)->offset_y), TENSOR((op)->offset_x),                          \
+        INT(avk_square_side((op)->weight.shape[1])), INT((op)->dilation)
+
+static int64_t item_count(const avk_tensor *weight, int64_t layers) {
+    return weight->shape[0] * layers * avk_round_up(weight->shape[2], BLOCK_H) *
+           avk_round_up(weight->shape[3], BLOCK_W);
+}
+
+/* What a call keeps in its workspace; either may be absent. */
+typedef struct scratch {
+    avk_tensor packed, sums;
+    size_t bytes;
+} scratch;
+
+static scratch carve(const avk_call *call, const avk_tensor *input, bool packs, bool scatters) {
+    const int64_t *shape = input->shape;
+    scratch s = {0};
+    if (packs)
+        s.packed = avk_cl_carve(call, &s.bytes, shape[0], avk_ceil_div(shape[1], 4), shape[2],
+                                4 * shape[3]);
+    if (scatters) s.sums = avk_cl_carve(call, &s.bytes, shape[0], shape[1], shape[2], shape[3]);
+    return s;
+}
+
+/* Packing needs planes that an int can index, and room beside the core's own copies. */
+static bool can_pack(const avk_call *call, const avk_tensor *input) {
+    return avk_cl_takes_type(call) && input->shape[2] * input->shape[3] <= INT32_MAX &&
+           carve(call, input, true, true).bytes <= avk_cl_device_of(call->device)->buffer_limit / 2;
+}
+
+static avk_status pack(const avk_call *call, const avk_tensor *input, const scratch *s) {
+    if (!avk_present(&s->packed)) return AVK_OK;
+    return avk_cl_launch_items(call, &packed, "pack_channels", avk_element_count(&s->packed) / 4,
+                               TENSOR(*input), TENSOR(s->packed));
+}
+
+static scratch forward_scratch(const avk_call *call, bool packs) {
+    return carve(call, &((const avk_adacof_desc *)call->desc)->input, packs, false);
+}
+
+static avk_status forward(const avk_call *call, bool packs) {
+    const avk_adacof_desc *op = call->desc;
+    const scratch s = forward_scratch(call, packs);
+    AVK_TRY(pack(call, &op->input, &s));
+    return avk_cl_launch_items(call, packs ? &packed : &strided, "forward",
+                               item_count(&op->weight, avk_ceil_div(op->input.shape[1], 4)),
+                               TENSOR(op->input), TENSOR(s.packed), TAPS(op), TENSOR(op->output));
+}
+
+static bool wants_taps(const avk_adacof_backward_desc *op) {
+    return avk_present(&op->grad_weight) || avk_present(&op->grad_offset_y) ||
+           avk_present(&op->grad_offset_x);
+}
+
+static scratch backward_scratch(const avk_call *call, bool packs) {
+    const avk_adacof_backward_desc *op = call->desc;
+    return carve(call, &op->input, packs && wants_taps(op), avk_present(&op->grad_input));
+}
+
+static avk_status backward(const avk_call *call, bool packs) {
+    const avk_adacof_backward_desc *op = call->desc;
+    const scratch s = backward_scratch(call, packs);
+    AVK_TRY(pack(call, &op->input, &s));
+    if (wants_taps(op))
+        AVK_TRY(avk_cl_launch_items(call, packs ? &packed : &strided, "grad_taps",
+                                    item_count(&op->weight, 1), TENSOR(op->input), TENSOR(s.packed),
+                                    TAPS(op), TENSOR(op->grad_output), TENSOR(op->grad_weight),
+                                    TENSOR(op->grad_offset_y), TENSOR(op->grad_offset_x)));
+    if (!avk_present(&op->grad_input)) return AVK_OK;
+    const int64_t count = avk_element_count(&s.sums);
+    AVK_TRY(avk_cl_launch_items(call, &strided, "clear", count, TENSOR(s.sums)));
+    AVK_TRY(avk_cl_launch_items(call, &strided, "scatter",
+                                item_count(&op->weight, op->input.shape[1]), TENSOR(s.sums),
+                                TAPS(op), TENSOR(op->grad_output)));
+    return avk_cl_launch_items(call, &strided, "round_sums", count, TENSOR(s.sums),
+                               TENSOR(op->grad_input));
+}
+
+#define DEFINE_KERNEL(name, way, packs)                                                            \
+    static size_t name##_workspace(const avk_call *call) {                                         \
+        return way##_scratch(call, packs).bytes;                                                   \
+    }                                                                                              \
+    static avk_status name(const avk_call *call) {                                                 \
+        return way(call, packs);                                                                   \
+    }
+
+#define DEFINE_OP(name, way)                                                                       \
+    DEFINE_KERNEL(way##_packed, way, true)                                                         \
+    DEFINE_KERNEL(way##_general, way, false)                                                       \
+    static bool way##_can_pack(const avk_call *call) {                                             \
+        return can_pack(call, &((const avk_##name##_desc *)call->desc)->input);                    \
+    }                                                                                              \
+    const avk_cl_op avk_opencl_##name = {                                                          \
+        {{"packed", AVK_ANY_STRIDES, way##_can_pack, way##_packed_workspace, way##_packed},        \
+         {"general", AVK_ANY_STRIDES, avk_cl_takes_type, way##_general_workspace, way##_general}}, \
+        {&packed, &strided}}
+
+DEFINE_OP(adacof, forward);
+DEFINE_OP(adacof_backward, backward);

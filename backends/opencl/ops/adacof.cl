@@ -1,0 +1,200 @@
+// out[c,y,x] = sum over taps t = (i, j) of weight[t,y,x] times the bilinear sample of in[c] at
+// (y + i dilation + offset_y[t,y,x], x + j dilation + offset_x[t,y,x]), and its gradients. Offsets
+// are truncated toward zero, and each corner is clamped to the input.
+//
+// An item takes a pixel, and works on four channels at a time. The samples are scattered, so their
+// cost is the cache lines that they touch. With PACKED the input is first copied to float32 with
+// four channels side by side, which makes a corner one access.
+
+// One axis of a tap: the two clamped coordinates, and the second one's share.
+typedef struct {
+    int first, second;
+    float fraction;
+} span;
+
+// A non-finite offset gets a NaN fraction, and stays inside the input.
+INLINE span span_of(int origin, float offset, int size) {
+    const float whole = trunc(offset);
+    const int at = origin + min((int)fmin(fmax(whole, -0x1.8p30f), 0x1p30f), size - origin);
+    const span s = {clamp(at, 0, size - 1), clamp(at + 1, 0, size - 1), offset - whole};
+    return s;
+}
+
+typedef struct {
+    span rows, columns;
+    float weight;
+} tap;
+
+#define TAPS TENSOR(weight), TENSOR(offset_y), TENSOR(offset_x), int side, int dilation
+#define PASS_TAPS PASS(weight), PASS(offset_y), PASS(offset_x), side, dilation
+
+// The weight and the offsets of tap t.
+INLINE float3 load_tap(TAPS, position p, int t) {
+    return (float3)(GET(weight, p.n, t, p.y, p.x), GET(offset_y, p.n, t, p.y, p.x),
+                    GET(offset_x, p.n, t, p.y, p.x));
+}
+
+INLINE tap tap_of(float3 loaded, position p, int i, int j, int dilation, layout in) {
+    const tap result = {span_of(p.y + i * dilation, loaded.y, in.shape[2]),
+                        span_of(p.x + j * dilation, loaded.z, in.shape[3]), loaded.x};
+    return result;
+}
+
+// Channels `first` to `first` + 3 of a pixel, 0 past the last.
+INLINE float4 load_channels(TENSOR(in), long n, long first, int y, int x) {
+    float values[4];
+    FOR_UNROLLED(int c = 0; c < 4; c++)
+        values[c] = first + c < in.shape[1] ? GET(in, n, first + c, y, x) : 0;
+    return pack(values);
+}
+
+// `packed` is [N, ceil(C / 4), H, 4 W].
+#define IMAGE TENSOR(in), TENSOR(packed)
+#define PASS_IMAGE PASS(in), PASS(packed)
+
+__kernel void pack_channels(IMAGE) {
+    FOR_EACH_ITEM(item, element_count(packed) / 4) {
+        const position p = position_of(item, packed.shape[1], in.shape[2], in.shape[3]);
+        ((__global float4 *)AT_AS(float, packed, 0, 0, 0, 0))[item] =
+            load_channels(PASS(in), p.n, 4 * p.c, p.y, p.x);
+    }
+}
+
+INLINE float4 corner(IMAGE, long n, long layer, int y, int x) {
+    if (!PACKED) return load_channels(PASS(in), n, 4 * layer, y, x);
+    return (
+        (const __global float4 *)AT_AS(float, packed, n, layer, 0, 0))[y * (int)in.shape[3] + x];
+}
+
+INLINE float4 blend(float4 first, float4 second, float fraction) {
+    return (1 - fraction) * first + fraction * second;
+}
+
+// The bilinear sample, and its slopes along each offset.
+typedef struct {
+    float4 value, by_y, by_x;
+} sample;
+
+INLINE sample sample_of(IMAGE, long n, long layer, tap t) {
+    const float4 a = corner(PASS_IMAGE, n, layer, t.rows.first, t.columns.first),
+                 b = corner(PASS_IMAGE, n, layer, t.rows.first, t.columns.second),
+                 c = corner(PASS_IMAGE, n, layer, t.rows.second, t.columns.first),
+                 d = corner(PASS_IMAGE, n, layer, t.rows.second, t.columns.second);
+    const float4 upper = blend(a, b, t.columns.fraction), lower = blend(c, d, t.columns.fraction);
+    const sample s = {blend(upper, lower, t.rows.fraction), lower - upper,
+                      blend(b - a, d - c, t.rows.fraction)};
+    return s;
+}
+
+// Pixels are taken in blocks of BLOCK_H x BLOCK_W, whose samples share the cache.
+INLINE long item_count(layout weight, long layers) {
+    return weight.shape[0] * layers * CEIL_DIV(weight.shape[2], BLOCK_H) *
+           CEIL_DIV(weight.shape[3], BLOCK_W) * (BLOCK_H * BLOCK_W);
+}
+
+// False beyond the image.
+INLINE bool find_pixel(ulong item, layout weight, long layers, position *p) {
+    *p = position_of(item / (BLOCK_H * BLOCK_W), layers, CEIL_DIV(weight.shape[2], BLOCK_H),
+                     CEIL_DIV(weight.shape[3], BLOCK_W));
+    p->y = p->y * BLOCK_H + item / BLOCK_W % BLOCK_H;
+    p->x = p->x * BLOCK_W + item % BLOCK_W;
+    return p->y < weight.shape[2] && p->x < weight.shape[3];
+}
+
+// Runs a statement for each `tap` of pixel p, number t, while the next one loads.
+#define FOR_EACH_TAP(statement)                                                                    \
+    float3 next = load_tap(PASS_TAPS, p, 0);                                                       \
+    FOR_ROLLED(int t = 0, i = 0, j = 0; i < side; t++) {                                           \
+        const tap here = tap_of(next, p, i, j, dilation, in);                                      \
+        if (++j == side) j = 0, i++;                                                               \
+        if (i < side) next = load_tap(PASS_TAPS, p, t + 1);                                        \
+        statement;                                                                                 \
+    }
+
+__kernel void forward(IMAGE, TAPS, TENSOR(out)) {
+    const long layers = CEIL_DIV(in.shape[1], 4);
+    FOR_EACH_ITEM(item, item_count(weight, layers)) {
+        position p;
+        if (!find_pixel(item, weight, layers, &p)) continue;
+        float4 sum = 0;
+        FOR_EACH_TAP(sum += here.weight * sample_of(PASS_IMAGE, p.n, p.c, here).value);
+        float values[4];
+        unpack(values, sum);
+        FOR_UNROLLED(int c = 0; c < 4; c++)
+            if (4 * p.c + c < in.shape[1]) SET(out, p.n, 4 * p.c + c, p.y, p.x, values[c]);
+    }
+}
+
+INLINE float total(float4 v) {
+    return (v.x + v.y) + (v.z + v.w);
+}
+
+#define GRADIENTS TENSOR(grad), TENSOR(by_weight), TENSOR(by_y), TENSOR(by_x)
+#define PASS_GRADIENTS PASS(grad), PASS(by_weight), PASS(by_y), PASS(by_x)
+
+// `first_grads` are those of the first four channels, which usually are all.
+INLINE void pull_tap(IMAGE, GRADIENTS, position p, int t, tap here, float4 first_grads) {
+    float3 sums = 0;
+    for (long layer = 0; 4 * layer < in.shape[1]; layer++) {
+        const float4 g = layer ? load_channels(PASS(grad), p.n, 4 * layer, p.y, p.x) : first_grads;
+        const sample s = sample_of(PASS_IMAGE, p.n, layer, here);
+        sums += (float3)(total(g * s.value), total(g * s.by_y), total(g * s.by_x));
+    }
+    if (PRESENT(by_weight)) SET(by_weight, p.n, t, p.y, p.x, sums.x);
+    if (PRESENT(by_y)) SET(by_y, p.n, t, p.y, p.x, sums.y * here.weight);
+    if (PRESENT(by_x)) SET(by_x, p.n, t, p.y, p.x, sums.z * here.weight);
+}
+
+__kernel void grad_taps(IMAGE, TAPS, GRADIENTS) {
+    FOR_EACH_ITEM(item, item_count(weight, 1)) {
+        position p;
+        if (!find_pixel(item, weight, 1, &p)) continue;
+        const float4 grads = load_channels(PASS(grad), p.n, 0, p.y, p.x);
+        FOR_EACH_TAP(pull_tap(PASS_IMAGE, PASS_GRADIENTS, p, t, here, grads));
+    }
+}
+
+#if !PACKED
+
+// OpenCL 1.2 has no such atomic. NVIDIA's compiler takes its own instruction inline.
+INLINE void add_atomically(__global float *sum, float term) {
+#ifdef __NV_CL_C_VERSION
+    __asm__ volatile("red.global.add.f32 [%0], %1;" ::"l"(sum), "f"(term) : "memory");
+#else
+    for (uint guess = 0, found;; guess = found) {
+        found = atomic_cmpxchg((__global uint *)sum, guess, as_uint(as_float(guess) + term));
+        if (found == guess) break;
+    }
+#endif
+}
+
+INLINE void scatter_tap(TENSOR(sums), position p, tap t, float grad) {
+    FOR_UNROLLED(int k = 0; k < 4; k++)
+        add_atomically(AT_AS(float, sums, p.n, p.c, k / 2 ? t.rows.second : t.rows.first,
+                             k % 2 ? t.columns.second : t.columns.first),
+                       grad * t.weight * (k / 2 ? t.rows.fraction : 1 - t.rows.fraction) *
+                           (k % 2 ? t.columns.fraction : 1 - t.columns.fraction));
+}
+
+// The input's gradient is scattered into float32 sums of the input's shape, `in`, and then rounded.
+__kernel void clear(TENSOR(sums)) {
+    FOR_EACH_ITEM(item, element_count(sums)) AT_AS(float, sums, 0, 0, 0, 0)[item] = 0;
+}
+
+__kernel void scatter(TENSOR(in), TAPS, TENSOR(grad)) {
+    FOR_EACH_ITEM(item, item_count(weight, in.shape[1])) {
+        position p;
+        if (!find_pixel(item, weight, in.shape[1], &p)) continue;
+        const float g = GET(grad, p.n, p.c, p.y, p.x);
+        FOR_EACH_TAP(scatter_tap(PASS(in), p, here, g));
+    }
+}
+
+__kernel void round_sums(TENSOR(sums), TENSOR(out)) {
+    FOR_EACH_ITEM(item, element_count(sums)) {
+        const position p = position_in(sums, item);
+        SET(out, p.n, p.c, p.y, p.x, AT_AS(float, sums, 0, 0, 0, 0)[item]);
+    }
+}
+
+#endif

@@ -1,0 +1,240 @@
+// The anti-aliased Snake, on rows of T samples:
+//     u[m] = 2 sum over k of up[k] x[clamp((m+5-k)/2)]
+//     s[m] = u[m] + sin^2(a u[m]) / b
+//     y[t] = sum over k of down[k] s[clamp(2t+k-5)]
+// Pair p of the upsampled row, m = 2p+1 and 2p+2, reads x[p-2..p+3], and y[t] reads pairs t-3 to
+// t+2. The gradient flows back through the same two shapes with the filters exchanged.
+//
+// This file holds that arithmetic on windows in registers, the general kernels, in which an item
+// slides such windows along a RUN of samples, and the last sum of the parameters' gradients.
+
+#define TAPS AVK_SNAKE_TAPS
+#define HALF (TAPS / 2)
+
+// A channel's settings, in one array: both filters, then a and b.
+#define UP 0 // doubled
+#define DOWN TAPS
+#define SCALE_A (2 * TAPS)
+#define SCALE_B (2 * TAPS + 1)
+#define SETTINGS (2 * TAPS + 2)
+
+#define PARAMETERS TENSOR(alpha), TENSOR(beta), TENSOR(up), TENSOR(down), int linear
+#define PASS_PARAMETERS PASS(alpha), PASS(beta), PASS(up), PASS(down), linear
+
+__constant float kaiser[TAPS] = AVK_KAISER_FILTER;
+
+INLINE float setting(PARAMETERS, long c, int k) {
+    if (k < DOWN) return 2 * (PRESENT(up) ? GET_ANY(up, k, 0, 0, 0) : kaiser[k]);
+    if (k < SCALE_A) return PRESENT(down) ? GET_ANY(down, k - DOWN, 0, 0, 0) : kaiser[k - DOWN];
+    const float value =
+        k == SCALE_B && PRESENT(beta) ? GET_ANY(beta, c, 0, 0, 0) : GET_ANY(alpha, c, 0, 0, 0);
+    return linear ? value : exp(value);
+}
+
+typedef struct {
+    float up[TAPS], down[TAPS];
+    float half_turns, inverse_b, steepness; // a / pi, 1 / b and 2 a / b
+} snake;
+
+INLINE snake snake_of(const float *settings) {
+    snake s;
+    FOR_UNROLLED(int k = 0; k < TAPS; k++)
+        s.up[k] = settings[UP + k], s.down[k] = settings[DOWN + k];
+    s.half_turns = settings[SCALE_A] * M_1_PI_F;
+    s.inverse_b = 1 / (settings[SCALE_B] + AVK_SNAKE_EPSILON);
+    s.steepness = 2 * settings[SCALE_A] * s.inverse_b;
+    return s;
+}
+
+// sin and cos of pi t, but for a common sign, which their products lose. The polynomials are
+// minimax fits on [-1/2, 1/2], to 1.4e-8 and 4.7e-8; native_sin promises no accuracy at all.
+INLINE float2 sine_cosine(float t) {
+    const float r = t - rint(t), z = r * r;
+    return (float2)(r * (3.14159274f +
+                         z * (-5.1677103f +
+                              z * (2.55007768f + z * (-0.598292291f + z * 0.077659592f)))),
+                    0.99999994f + z * (-4.934793f +
+                                       z * (4.05841208f + z * (-1.33188057f + z * 0.219697431f))));
+}
+
+// Half `odd` of the pair whose six samples are `window`.
+INLINE float spread(const float *filter, const float *window, int odd) {
+    float sum = filter[odd] * window[HALF - 1];
+    FOR_UNROLLED(int i = 1; i < HALF; i++) sum += filter[2 * i + odd] * window[HALF - 1 - i];
+    return sum;
+}
+
+// The sample whose twelve upsampled values are `window`.
+INLINE float collect(const float *filter, const float *window) {
+    float sum = filter[0] * window[0];
+    FOR_UNROLLED(int k = 1; k < TAPS; k++) sum += filter[k] * window[k];
+    return sum;
+}
+
+INLINE void activate_pair(const snake *s, const float *x, float *pair) {
+    FOR_UNROLLED(int odd = 0; odd < 2; odd++) {
+        const float u = spread(s->up, x, odd), sine = sine_cosine(s->half_turns * u).x;
+        pair[odd] = u + s->inverse_b * sine * sine;
+    }
+}
+
+// A row as a stretch of it sees it, so that positions fit an int. Far ends are brought nearer.
+typedef struct {
+    int start, end; // the row's, from the stretch's first sample
+} ends;
+
+INLINE ends ends_from(long first, long length) {
+    const ends e = {-min(first, (long)TAPS), min(length - first, 1L << 20)};
+    return e;
+}
+
+// Applies the second clamp to `count` upsampled values, which start with those of sample t.
+INLINE void clamp_window(float *window, int count, int t, ends row) {
+    FOR_UNROLLED(int k = HALF - 2; k >= 0; k--)
+        if (2 * t + k - 5 < 2 * row.start) window[k] = window[k + 1];
+    FOR_UNROLLED(int k = HALF + 1; k < count; k++)
+        if (2 * t + k - 5 >= 2 * row.end) window[k] = window[k - 1];
+}
+
+// The gradient of pair p of u, from windows of x and of y's gradient; that is 0 outside the row.
+// Returns the pair's terms of the sums behind a's and b's gradients. `near_end` may be false for a
+// pair that is inside the row and holds neither of its ends.
+INLINE float2 pull_pair(const snake *s, const float *x, const float *grad, int p, ends row,
+                        bool near_end, float *pair) {
+    float pulls[2] = {spread(s->down, grad, 0), spread(s->down, grad, 1)};
+    if (near_end && p == row.start - 1) { // the first value also stands for those before it
+        float reach = 0;
+        FOR_UNROLLED(int i = 0; i < HALF; i++) {
+            reach += s->down[2 * i];
+            pulls[1] += reach * grad[HALF - 1 - i];
+            reach += s->down[2 * i + 1];
+        }
+    }
+    if (near_end && p == row.end - 1) { // and the last for those after
+        float reach = 0;
+        FOR_UNROLLED(int i = HALF - 1; i >= 0; i--) {
+            reach += s->down[2 * i + 1];
+            pulls[0] += reach * grad[HALF - 1 - i];
+            reach += s->down[2 * i];
+        }
+    }
+    float2 terms = 0;
+    FOR_UNROLLED(int odd = 0; odd < 2; odd++) {
+        const float u = spread(s->up, x, odd);
+        const float2 wave = sine_cosine(s->half_turns * u);
+        const float by_sine = pulls[odd] * wave.x, by_phase = by_sine * wave.y;
+        const bool inside = !near_end || (p + odd >= row.start && p + odd < row.end);
+        pair[odd] = inside ? pulls[odd] + s->steepness * by_phase : 0;
+        if (inside) terms += (float2)(by_phase * u, by_sine * wave.x);
+    }
+    return terms;
+}
+
+// The gradient of x[t], from a window of u's. The row's ends also stand for the samples beyond.
+INLINE float pull_sample(const snake *s, const float *window, int t, ends row) {
+    float sum = collect(s->up, window);
+    if (t == row.start) {
+        float reach[2] = {0, 0};
+        FOR_UNROLLED(int k = TAPS - 3; k >= 0; k--)
+            sum += (reach[k % 2] += s->up[k + 2]) * window[k];
+    }
+    if (t == row.end - 1) {
+        float reach[2] = {0, 0};
+        FOR_UNROLLED(int k = 2; k < TAPS; k++) sum += (reach[k % 2] += s->up[k - 2]) * window[k];
+    }
+    return sum;
+}
+
+#if !TILES
+
+INLINE snake load_snake(PARAMETERS, long c) {
+    float settings[SETTINGS];
+    FOR_UNROLLED(int k = 0; k < SETTINGS; k++) settings[k] = setting(PASS_PARAMETERS, c, k);
+    return snake_of(settings);
+}
+
+INLINE void slide(float *window, int count, int step) {
+    FOR_UNROLLED(int k = 0; k < count - step; k++) window[k] = window[k + step];
+}
+
+// Step t reads sample t + 5 and makes pair t + 2, so the first ten steps only fill the windows.
+#define FIRST_STEP (-10)
+
+__kernel void forward(TENSOR(in), PARAMETERS, TENSOR(out), long runs) {
+    const long length = in.shape[2];
+    FOR_EACH_ITEM(item, in.shape[0] * in.shape[1] * runs) {
+        long n = item;
+        const long first = peel(&n, runs) * RUN, c = peel(&n, in.shape[1]);
+        const snake s = load_snake(PASS_PARAMETERS, c);
+        const ends row = ends_from(first, length);
+        float x[HALF] = {0}, values[TAPS] = {0};
+        FOR_ROLLED(int t = FIRST_STEP; t < min(RUN, row.end); t++) {
+            slide(x, HALF, 1);
+            slide(values, TAPS, 2);
+            x[HALF - 1] = GET(in, n, c, first + clamp(t + 5, row.start, row.end - 1), 0);
+            activate_pair(&s, x, values + TAPS - 2);
+            if (t < 0) continue;
+            clamp_window(values, TAPS, t, row);
+            SET(out, n, c, first + t, 0, collect(s.down, values));
+        }
+    }
+}
+
+// A run sums the terms of its pairs -3 to RUN - 4, so the runs cover three more than the row.
+__kernel void backward(TENSOR(grad), TENSOR(in), PARAMETERS, TENSOR(out), TENSOR(sums), long runs) {
+    const long length = in.shape[2];
+    FOR_EACH_ITEM(item, in.shape[0] * in.shape[1] * runs) {
+        long n = item;
+        const long run = peel(&n, runs), first = run * RUN, c = peel(&n, in.shape[1]);
+        const snake s = load_snake(PASS_PARAMETERS, c);
+        const ends row = ends_from(first, length);
+        float x[HALF] = {0}, grads[HALF] = {0}, values[TAPS] = {0};
+        float2 sum = 0;
+        FOR_ROLLED(int t = FIRST_STEP; t < min(RUN, row.end); t++) {
+            slide(x, HALF, 1);
+            slide(grads, HALF, 1);
+            slide(values, TAPS, 2);
+            const int at = clamp(t + 5, row.start, row.end - 1);
+            x[HALF - 1] = GET(in, n, c, first + at, 0);
+            grads[HALF - 1] = at == t + 5 ? GET(grad, n, c, first + at, 0) : 0;
+            const float2 terms = pull_pair(&s, x, grads, t + 2, row, true, values + TAPS - 2);
+            if (within(t + 5, RUN)) sum += terms;
+            if (t >= 0 && PRESENT(out))
+                SET(out, n, c, first + t, 0, pull_sample(&s, values, t, row));
+        }
+        if (PRESENT(sums)) *(__global float2 *)AT_AS(float, sums, c, n, run, 0) = sum;
+    }
+}
+
+// A group adds up one channel's sums, [channels, batch, pieces, 2]. Each item's share is a
+// compensated sum, since it can be long.
+__kernel void finish(TENSOR(sums), PARAMETERS, TENSOR(grad_alpha), TENSOR(grad_beta)) {
+    __local float2 shares[GROUP];
+    const int item = get_local_id(0), items = get_local_size(0);
+    FOR_EACH_GROUP(c, sums.shape[0]) {
+        const __global float2 *pieces = (const __global float2 *)AT_AS(float, sums, c, 0, 0, 0);
+        float2 sum = 0, lost = 0;
+        for (long k = item; k < sums.shape[1] * sums.shape[2]; k += items) {
+            const float2 term = pieces[k] - lost, next = sum + term;
+            lost = (next - sum) - term;
+            sum = next;
+        }
+        shares[item] = sum;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int step = items / 2; step > 0; step /= 2) {
+            if (item < step) shares[item] += shares[item + step];
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (item == 0) {
+            const float a = setting(PASS_PARAMETERS, c, SCALE_A),
+                        b = setting(PASS_PARAMETERS, c, SCALE_B), divisor = b + AVK_SNAKE_EPSILON;
+            const float by_a = 2 * shares[0].x / divisor * (linear ? 1 : a);
+            const float by_b = -shares[0].y / divisor * ((linear ? 1 : b) / divisor);
+            SET_ANY(grad_alpha, c, 0, 0, 0, PRESENT(beta) ? by_a : by_a + by_b);
+            SET_ANY(grad_beta, c, 0, 0, 0, by_b);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+}
+
+#endif

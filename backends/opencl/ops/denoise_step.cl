@@ -1,0 +1,48 @@
+// output = scale (latent - (1 - alpha) noise), with scale = 1 / sqrt(alpha + 1e-8), and its
+// gradients scale grad and -scale (1 - alpha) grad. Both are one map from two inputs or one to one
+// output or two, over [batch, rows, columns].
+//
+// Memory is the only cost, so the tuned kernel merely gives each item a quad of a row.
+
+#define OPERANDS                                                                                   \
+    TENSOR(in), TENSOR(noise), TENSOR(out), TENSOR(noise_out), TENSOR(batch_alpha), float scale,   \
+        float noise_weight
+#define PASS_OPERANDS                                                                              \
+    PASS(in), PASS(noise), PASS(out), PASS(noise_out), PASS(batch_alpha), scale, noise_weight
+
+INLINE void step_at(OPERANDS, long n, long y, long x, bool quad) {
+    if (PRESENT(batch_alpha)) {
+        const float alpha = GET_ANY(batch_alpha, n, 0, 0, 0);
+        scale = 1 / sqrt(alpha + AVK_DENOISE_EPSILON);
+        noise_weight = alpha - 1;
+    }
+    float4 value = quad ? load_quad(AT(in, n, y, x, 0)) : (float4)GET(in, n, y, x, 0);
+    if (PRESENT(noise))
+        value += noise_weight *
+                 (quad ? load_quad(AT(noise, n, y, x, 0)) : (float4)GET(noise, n, y, x, 0));
+    value *= scale;
+    if (PRESENT(out)) store_up_to_four(AT(out, n, y, x, 0), value, quad ? 4 : 1, quad);
+    if (PRESENT(noise_out))
+        store_up_to_four(AT(noise_out, n, y, x, 0), value * noise_weight, quad ? 4 : 1, quad);
+}
+
+__kernel void quads(OPERANDS) {
+    const long columns = in.shape[2], row_quads = CEIL_DIV(columns, 4);
+    FOR_EACH_ITEM(item, in.shape[0] * in.shape[1] * row_quads) {
+        long n = item;
+        const long x = 4 * peel(&n, row_quads), y = peel(&n, in.shape[1]);
+        if (x + 4 <= columns)
+            step_at(PASS_OPERANDS, n, y, x, true);
+        else
+            FOR_ROLLED(long tail = x; tail < columns; tail++)
+                step_at(PASS_OPERANDS, n, y, tail, false);
+    }
+}
+
+__kernel void general(OPERANDS) {
+    FOR_EACH_ITEM(item, element_count(in)) {
+        long n = item;
+        const long x = peel(&n, in.shape[2]), y = peel(&n, in.shape[1]);
+        step_at(PASS_OPERANDS, n, y, x, false);
+    }
+}

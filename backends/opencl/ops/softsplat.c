@@ -1,0 +1,136 @@
+#include "backends/opencl/program.h"
+
+extern const char avk_softsplat_cl[];
+
+enum { CROWD = 32, RUN = 32, FEW = 4, MANY = 16 };
+enum { PATCH_H = 4, PATCH_W = 8, BLOCK_H = 8, BLOCK_W = 32 };
+
+/* For each compute unit, in launches that mostly have nothing to do. */
+enum { SCATTER_ITEMS = 1024 };
+
+static const avk_cl_program program = {
+    "softsplat",
+    {avk_softsplat_cl},
+    {CONSTANT(CROWD), CONSTANT(RUN), CONSTANT(FEW), CONSTANT(MANY), CONSTANT(PATCH_H),
+     CONSTANT(PATCH_W), CONSTANT(BLOCK_H), CONSTANT(BLOCK_W), CONSTANT(AVK_SPLAT_SUM),
+     CONSTANT(AVK_SPLAT_SOFT), CONSTANT(AVK_SPLAT_EPS_ADD), CONSTANT(AVK_SPLAT_EPS_ZERO),
+     CONSTANT(AVK_SPLAT_EPS_CLIP)}};
+
+/* One splat, for forward or for the quotients that backward needs. */
+typedef struct splat {
+    const avk_tensor *input, *flow, *metric;
+    int64_t mode, eps, deterministic;
+    int64_t channels; /* the input's, or 0 for the weights alone */
+    avk_tensor out, divisors;
+    avk_tensor cells, links, slot_of, slots, crowds;
+    size_t bytes;
+} splat;
+
+#define SPLAT_OF(op)                                                                               \
+    {&(op)->input, &(op)->flow, &(op)->metric, (op)->mode, (op)->eps, (op)->deterministic}
+#define LISTS(s)                                                                                   \
+    TENSOR((s)->cells), TENSOR((s)->links), TENSOR((s)->slot_of), TENSOR((s)->slots),              \
+        TENSOR((s)->crowds)
+
+static int64_t pixel_count(const avk_tensor *input) {
+    return input->shape[0] * input->shape[2] * input->shape[3];
+}
+
+static void carve_lists(const avk_call *call, splat *s) {
+    const int64_t batch = s->input->shape[0], height = s->input->shape[2],
+                  width = s->input->shape[3];
+    s->cells = avk_cl_carve(call, &s->bytes, batch, height + 1, width + 1, 2);
+    s->links = avk_cl_carve(call, &s->bytes, batch, height, width, 4);
+    s->slot_of = avk_cl_carve(call, &s->bytes, batch, height + 1, width + 1, 1);
+    s->slots =
+        avk_cl_carve(call, &s->bytes, pixel_count(s->input) / (CROWD + 1), s->channels + 1, 4, 3);
+    s->crowds = avk_cl_carve(call, &s->bytes, 1, 1, 1, 1);
+}
+
+/* Sources and slots have 32-bit numbers. */
+static bool takes(const avk_call *call, const avk_tensor *input) {
+    return avk_cl_takes_type(call) && input->shape[2] * input->shape[3] <= INT32_MAX &&
+           pixel_count(input) / CROWD <= INT32_MAX;
+}
+
+static avk_status run_splat(const avk_call *call, const splat *s) {
+    const int64_t *shape = s->input->shape, cells = avk_element_count(&s->slot_of);
+    AVK_TRY(avk_cl_launch_items(call, &program, "clear", avk_ceil_div(cells, 2), LISTS(s)));
+    AVK_TRY(avk_cl_launch_items(call, &program, "link", pixel_count(s->input), TENSOR(*s->flow),
+                                TENSOR(*s->metric), INT(s->mode), LISTS(s)));
+    if (s->deterministic) AVK_TRY(avk_cl_launch_items(call, &program, "sort", cells, LISTS(s)));
+
+    const int64_t runs = shape[0] * (s->channels + 1) * avk_ceil_div(shape[2], RUN) * shape[3];
+    const int64_t filling = avk_cl_device_of(call->device)->compute_units * SCATTER_ITEMS;
+    for (int measuring = 1; measuring >= 0; measuring--)
+        AVK_TRY(avk_cl_launch_items(call, &program, "scatter", avk_min(runs, filling),
+                                    TENSOR(*s->input), LISTS(s), INT(measuring)));
+
+    const bool few = s->channels <= FEW;
+    const int64_t layers = few ? 1 : avk_ceil_div(s->channels, MANY);
+    const int64_t items =
+        shape[0] * layers * avk_round_up(shape[2], BLOCK_H) * avk_round_up(shape[3], BLOCK_W);
+    return avk_cl_launch_items(call, &program, few ? "gather_few" : "gather_many", items,
+                               TENSOR(*s->input), LISTS(s), TENSOR(s->out), TENSOR(s->divisors),
+                               INT(s->mode), INT(s->eps), LONG(layers));
+}
+
+static splat forward_splat(const avk_call *call) {
+    const avk_softsplat_desc *op = call->desc;
+    splat s = SPLAT_OF(op);
+    s.channels = op->input.shape[1];
+    s.out = op->output;
+    carve_lists(call, &s);
+    return s;
+}
+
+static bool forward_takes(const avk_call *call) {
+    return takes(call, &((const avk_softsplat_desc *)call->desc)->input);
+}
+
+static size_t forward_workspace(const avk_call *call) {
+    return forward_splat(call).bytes;
+}
+
+static avk_status forward(const avk_call *call) {
+    const splat s = forward_splat(call);
+    return run_splat(call, &s);
+}
+
+const avk_cl_op avk_opencl_softsplat = {
+    {{"gather", AVK_ANY_STRIDES, forward_takes, forward_workspace, forward}}, {&program}};
+
+static splat backward_splat(const avk_call *call) {
+    const avk_softsplat_backward_desc *op = call->desc;
+    const int64_t *shape = op->input.shape;
+    splat s = SPLAT_OF(op);
+    if (op->mode == AVK_SPLAT_SUM) return s;
+    s.divisors = avk_cl_carve(call, &s.bytes, shape[0], 1, shape[2], shape[3]);
+    if (avk_present(&op->grad_flow) || avk_present(&op->grad_metric)) {
+        s.channels = shape[1];
+        s.out = avk_cl_carve(call, &s.bytes, shape[0], shape[1], shape[2], shape[3]);
+    }
+    carve_lists(call, &s);
+    return s;
+}
+
+static bool backward_takes(const avk_call *call) {
+    return takes(call, &((const avk_softsplat_backward_desc *)call->desc)->input);
+}
+
+static size_t backward_workspace(const avk_call *call) {
+    return backward_splat(call).bytes;
+}
+
+static avk_status backward(const avk_call *call) {
+    const avk_softsplat_backward_desc *op = call->desc;
+    const splat s = backward_splat(call);
+    if (op->mode != AVK_SPLAT_SUM) AVK_TRY(run_splat(call, &s));
+    return avk_cl_launch_items(
+        call, &program, "backward", pixel_count(&op->input), TENSOR(op->grad_output),
+        TENSOR(op->input), TENSOR(op->flow), TENSOR(op->metric), INT(op->mode), TENSOR(s.out),
+        TENSOR(s.divisors), TENSOR(op->grad_input), TENSOR(op->grad_flow), TENSOR(op->grad_metric));
+}
+
+const avk_cl_op avk_opencl_softsplat_backward = {
+    {{"gather", AVK_ANY_STRIDES, backward_takes, backward_workspace, backward}}, {&program}};

@@ -1,0 +1,306 @@
+// Forward warping: each source pixel adds itself, bilinearly, to the four pixels around where its
+// flow takes it. OpenCL 1.2 cannot add floats atomically, so the pixels gather instead.
+//
+// A source lands in a cell: the square between four pixels. `link` puts it on that cell's list, and
+// `gather` has each pixel walk the lists of its four cells. For repeatable bits `sort` first puts
+// each list in the order of its sources.
+//
+// A cell with more than CROWD sources would hold its pixels up, so it takes a slot of sums instead:
+// one for each corner and channel, the weight counting as the last channel. `scatter` finds each
+// sum's largest term, and in a second launch adds the terms as 64-bit integers on that scale, in
+// which order does not matter. Without crowds both launches return at once.
+
+#define NONE 0xffffffffu
+#define INFINITE_BITS 0x7f800000u
+
+// The workspace:
+//   cells    [N, H+1, W+1, 2]       a list's first source, and its length
+//   links    [N, H, W, 4]           a source's successor, flow and weight
+//   slot_of  [N, H+1, W+1]          a crowded cell's slot
+//   slots    [crowds, C+1, 4, 3]    a sum's largest term, then its low and high words
+//   crowds   [1]                    the slots that are taken
+#define LISTS TENSOR(cells), TENSOR(links), TENSOR(slot_of), TENSOR(slots), TENSOR(crowds)
+#define PASS_LISTS PASS(cells), PASS(links), PASS(slot_of), PASS(slots), PASS(crowds)
+
+// A source's number holds its column in the low bits.
+INLINE int column_bits(layout links) {
+    return 32 - clz((uint)links.shape[2] - 1);
+}
+
+#define ROW_OF(source) ((source) >> column_bits(links))
+#define COLUMN_OF(source) ((source) & ((1u << column_bits(links)) - 1))
+#define LINK(n, y, x) ((__global uint4 *)AT_AS(uint, links, n, y, x, 0))
+#define SUCCESSOR(n, source) (*AT_AS(uint, links, n, ROW_OF(source), COLUMN_OF(source), 0))
+
+// Finds the cell, whose lower right pixel has the same coordinates. False if the source is lost.
+INLINE bool land(float2 flow, int y, int x, int height, int width, int2 *cell) {
+    const float2 whole = floor(flow);
+    if (!(fabs(whole.x) <= 0x1p30f && fabs(whole.y) <= 0x1p30f)) return false;
+    *cell = as_int2(convert_uint2((int2)(x, y) + 1) + as_uint2(convert_int2(whole)));
+    return within(cell->x, width + 1) && within(cell->y, height + 1);
+}
+
+// The share of the pixel before or after, from the flow alone, which keeps a small one accurate.
+INLINE float share_of(float flow, bool after) {
+    return after ? flow - floor(flow) : floor(flow) + 1 - flow;
+}
+
+INLINE float2 flow_at(TENSOR(flow), position p) {
+    return (float2)(GET_ANY(flow, p.n, 0, p.y, p.x), GET_ANY(flow, p.n, 1, p.y, p.x));
+}
+
+INLINE float weight_at(TENSOR(metric), int mode, position p) {
+    if (!PRESENT(metric)) return 1;
+    const float value = GET_ANY(metric, p.n, 0, p.y, p.x);
+    return mode == AVK_SPLAT_SOFT ? exp(value) : value;
+}
+
+__kernel void clear(LISTS) {
+    if (get_global_id(0) == 0) *AT_AS(uint, crowds, 0, 0, 0, 0) = 0;
+    FOR_EACH_ITEM(item, CEIL_DIV(element_count(cells), 4))
+        ((__global uint4 *)AT_AS(uint, cells, 0, 0, 0, 0))[item] = (uint4)(NONE, 0, NONE, 0);
+}
+
+__kernel void link(TENSOR(flow), TENSOR(metric), int mode, LISTS) {
+    const int height = flow.shape[2], width = flow.shape[3];
+    FOR_EACH_ITEM(item, flow.shape[0] * height * width) {
+        const position p = position_of(item, 1, height, width);
+        const float2 motion = flow_at(PASS(flow), p);
+        const float weight = weight_at(PASS(metric), mode, p);
+        uint successor = NONE;
+        int2 at;
+        if (land(motion, p.y, p.x, height, width, &at)) {
+            __global uint *cell = AT_AS(uint, cells, p.n, at.y, at.x, 0);
+            successor = atomic_xchg(cell, (uint)p.y << column_bits(links) | p.x);
+            if (atomic_inc(cell + 1) == CROWD) {
+                const uint slot = atomic_inc(AT_AS(uint, crowds, 0, 0, 0, 0));
+                *AT_AS(uint, slot_of, p.n, at.y, at.x, 0) = slot;
+                FOR_ROLLED(long k = 0; k < slots.stride[0]; k++)
+                    AT_AS(uint, slots, slot, 0, 0, 0)[k] = 0;
+            }
+        }
+        *LINK(p.n, p.y, p.x) = (uint4)(successor, as_uint2(motion), as_uint(weight));
+    }
+}
+
+// An insertion sort of each list, in place.
+__kernel void sort(LISTS) {
+    FOR_EACH_ITEM(item, element_count(cells) / 2) {
+        __global uint *cell = AT_AS(uint, cells, 0, 0, 0, 0) + 2 * item;
+        if (cell[1] < 2 || cell[1] > CROWD) continue;
+        const long n = item / (cells.shape[1] * cells.shape[2]);
+        uint rest = cell[0];
+        cell[0] = NONE;
+        while (rest != NONE) {
+            const uint source = rest;
+            rest = SUCCESSOR(n, source);
+            __global uint *place = cell;
+            while (*place < source) place = &SUCCESSOR(n, *place);
+            SUCCESSOR(n, source) = *place;
+            *place = source;
+        }
+    }
+}
+
+// The power of two that takes a sum's terms to integers, with room for every source's.
+INLINE int scaling_of(uint largest, layout links) {
+    return (int)clz(links.shape[1] * links.shape[2]) - 2 - ((int)(largest >> 23) - 126);
+}
+
+// In place of its integer, a sum with non-finite terms notes which infinities it has.
+INLINE void add_term(__global uint *sum, float term, bool measuring, layout links) {
+    if (term == 0) return;
+    if (measuring) {
+        atomic_max(sum, as_uint(fabs(term)));
+    } else if (sum[0] < INFINITE_BITS) {
+        const ulong fixed = convert_long_rte(ldexp(term, scaling_of(sum[0], links)));
+        const uint low = fixed, carry = atomic_add(sum + 1, low) + low < low;
+        atomic_add(sum + 2, (uint)(fixed >> 32) + carry);
+    } else if (isinf(term)) {
+        atomic_or(sum + 1, term > 0 ? 1 : 2);
+    }
+}
+
+INLINE float value_of(const __global uint *sum, layout links) {
+    if (sum[0] < INFINITE_BITS)
+        return ldexp((float)(long)upsample(sum[2], sum[1]), -scaling_of(sum[0], links));
+    return sum[0] > INFINITE_BITS || sum[1] == 3 ? NAN : sum[1] == 1 ? INFINITY : -INFINITY;
+}
+
+// An item takes one channel of RUN sources in a column, and adds up those that follow each other
+// into one cell before it touches that cell's sums.
+__kernel void scatter(TENSOR(in), LISTS, int measuring) {
+    if (*AT_AS(uint, crowds, 0, 0, 0, 0) == 0) return;
+    const int height = links.shape[1], width = links.shape[2], runs = CEIL_DIV(height, RUN);
+    const long planes = slots.shape[1];
+    FOR_EACH_ITEM(item, links.shape[0] * planes * runs * width) {
+        const position p = position_of(item, planes, runs, width);
+        const int end = min((p.y + 1) * RUN, height);
+        uint open = NONE;
+        float4 terms = 0;
+        for (int y = p.y * RUN; y <= end; y++) {
+            const float4 source = as_float4(*LINK(p.n, min(y, end - 1), p.x));
+            uint slot = NONE;
+            int2 at;
+            if (y < end && land(source.yz, y, p.x, height, width, &at) &&
+                *AT_AS(uint, cells, p.n, at.y, at.x, 1) > CROWD)
+                slot = *AT_AS(uint, slot_of, p.n, at.y, at.x, 0);
+            if (open != NONE && open != slot)
+                FOR_ROLLED(int corner = 0; corner < 4; corner++, terms = terms.yzwx)
+                    add_term(AT_AS(uint, slots, open, p.c, corner, 0), terms.x, measuring, links);
+            if (open != slot) terms = 0;
+            open = slot;
+            if (slot == NONE) continue;
+            const float value = source.w * (p.c < planes - 1 ? GET(in, p.n, p.c, y, p.x) : 1);
+            const float2 wide = (float2)(share_of(source.y, false), share_of(source.y, true));
+            terms +=
+                value * (float4)(wide * share_of(source.z, false), wide * share_of(source.z, true));
+        }
+    }
+}
+
+// What a pixel's sums are divided by. `moves` tells whether that follows the total weight.
+INLINE float divisor_of(float total, int mode, int eps, bool *moves) {
+    *moves = false;
+    if (mode == AVK_SPLAT_SUM || (eps == AVK_SPLAT_EPS_ZERO && total == 0)) return 1;
+    if (eps == AVK_SPLAT_EPS_CLIP && total < AVK_SPLAT_EPSILON) return AVK_SPLAT_EPSILON;
+    *moves = true;
+    return eps == AVK_SPLAT_EPS_ADD ? total + AVK_SPLAT_EPSILON : total;
+}
+
+#define GATHERED TENSOR(in), LISTS, TENSOR(out), TENSOR(divisors), int mode, int eps
+#define PASS_GATHERED PASS(in), PASS_LISTS, PASS(out), PASS(divisors), mode, eps
+
+// Gathers up to `depth` channels of one pixel. Backward also asks for the divisor, and wants the
+// output only where that moves.
+INLINE void gather_at(GATHERED, position p, int depth) {
+    const int count = min(slots.shape[1] - 1 - p.c, (long)depth);
+    uint heads[4], crowded = 0;
+    FOR_UNROLLED(int corner = 0; corner < 4; corner++) {
+        const uint2 cell = *(const __global uint2 *)AT_AS(uint, cells, p.n, p.y + 1 - corner / 2,
+                                                          p.x + 1 - corner % 2, 0);
+        heads[corner] = cell.y > CROWD ? NONE : cell.x;
+        crowded |= (cell.y > CROWD) << corner;
+    }
+    float sums[MANY], total = 0;
+    FOR_UNROLLED(int c = 0; c < depth; c++) sums[c] = 0;
+    // One loop over all four lists, so that neighbouring items wait only for the longest total.
+    for (int corner = -1, source = NONE;;) {
+        FOR_UNROLLED(int k = 0; k < 4; k++)
+            if (source == NONE && corner < k) source = heads[k], corner = k;
+        if (source == NONE) break;
+        const int y = ROW_OF((uint)source), x = COLUMN_OF((uint)source);
+        const uint4 link = *LINK(p.n, y, x);
+        const __global T *from = AT(in, p.n, p.c, y, x);
+        float values[MANY];
+        FOR_UNROLLED(int c = 0; c < depth; c++)
+            values[c] = c < count ? load(from + c * in.stride[1]) : 0;
+        const float share = as_float(link.w) * (share_of(as_float(link.y), corner & 1) *
+                                                share_of(as_float(link.z), corner & 2));
+        FOR_UNROLLED(int c = 0; c < depth; c++) sums[c] += share * values[c];
+        total += share;
+        source = link.x;
+    }
+    FOR_ROLLED(int corner = 0; crowded >> corner; corner++) {
+        if (!(crowded >> corner & 1)) continue;
+        const uint slot = *AT_AS(uint, slot_of, p.n, p.y + 1 - corner / 2, p.x + 1 - corner % 2, 0);
+        FOR_ROLLED(int k = -1; k < count; k++) {
+            const long plane = k < 0 ? slots.shape[1] - 1 : p.c + k;
+            const float value = value_of(AT_AS(uint, slots, slot, plane, corner, 0), links);
+            if (k < 0) total += value;
+            FOR_UNROLLED(int c = 0; c < depth; c++) sums[c] += c == k ? value : 0;
+        }
+    }
+
+    bool moves;
+    const float divisor = divisor_of(total, mode, eps, &moves);
+    // The reciprocal of a divisor near either end of the range is out of it.
+    const float boost = fabs(divisor) < 0x1p-100f  ? 0x1p60f
+                        : fabs(divisor) > 0x1p100f ? 0x1p-60f
+                                                   : 1;
+    const float inverse = 1 / (divisor * boost);
+    if (PRESENT(divisors) && p.c == 0) *AT_AS(float, divisors, p.n, 0, p.y, p.x) = divisor;
+    FOR_UNROLLED(int c = 0; c < depth; c++) {
+        const float value = sums[c] * boost * inverse;
+        if (c < count && PRESENT(divisors))
+            *AT_AS(float, out, p.n, p.c + c, p.y, p.x) = moves ? value : 0;
+        else if (c < count)
+            SET(out, p.n, p.c + c, p.y, p.x, value);
+    }
+}
+
+// Neighbouring items take a PATCH_H x PATCH_W patch of pixels, whose sources lie in fewer cache
+// lines than a row's would, and eight patches make a block.
+INLINE void gather(GATHERED, long layers, int depth) {
+    const int height = links.shape[1], width = links.shape[2], patch = PATCH_H * PATCH_W;
+    const int down = CEIL_DIV(height, BLOCK_H), across = CEIL_DIV(width, BLOCK_W);
+    FOR_EACH_ITEM(item, links.shape[0] * layers * down * across * (BLOCK_H * BLOCK_W)) {
+        const uint own = (ulong)item % (BLOCK_H * BLOCK_W);
+        position p = position_of((ulong)item / (BLOCK_H * BLOCK_W), layers, down, across);
+        p.c *= depth;
+        p.y = p.y * BLOCK_H + own / (PATCH_H * BLOCK_W) * PATCH_H + own % patch / PATCH_W;
+        p.x = p.x * BLOCK_W + own / patch % (BLOCK_W / PATCH_W) * PATCH_W + own % PATCH_W;
+        if (p.y < height && p.x < width) gather_at(PASS_GATHERED, p, depth);
+    }
+}
+
+__kernel void gather_few(GATHERED, long layers) {
+    gather(PASS_GATHERED, layers, FEW);
+}
+
+__kernel void gather_many(GATHERED, long layers) {
+    gather(PASS_GATHERED, layers, MANY);
+}
+
+// Each source gathers its gradients from the pixels it landed on. `outputs` and `divisors` come
+// from `gather`, and are absent where they would be 0 and 1 or are not needed.
+__kernel void backward(TENSOR(grad), TENSOR(in), TENSOR(flow), TENSOR(metric), int mode,
+                       TENSOR(outputs), TENSOR(divisors), TENSOR(grad_in), TENSOR(grad_flow),
+                       TENSOR(grad_metric)) {
+    const int height = in.shape[2], width = in.shape[3];
+    const bool wants_pulls = PRESENT(grad_flow) || PRESENT(grad_metric);
+    FOR_EACH_ITEM(item, in.shape[0] * height * width) {
+        const position p = position_of(item, 1, height, width);
+        const float2 motion = flow_at(PASS(flow), p);
+        int2 cell = 0;
+        const bool landed = land(motion, p.y, p.x, height, width, &cell);
+        const float weight = landed ? weight_at(PASS(metric), mode, p) : 0;
+        bool inside[4];
+        float tall[4], wide[4], divisor[4], reach[4], pulls[4];
+        FOR_UNROLLED(int k = 0; k < 4; k++) {
+            const int y = cell.y - 1 + k / 2, x = cell.x - 1 + k % 2;
+            inside[k] = landed && within(y, height) && within(x, width);
+            tall[k] = share_of(motion.y, k / 2), wide[k] = share_of(motion.x, k % 2);
+            divisor[k] = inside[k] && PRESENT(divisors) ? *AT_AS(float, divisors, p.n, 0, y, x) : 1;
+            reach[k] = inside[k] ? tall[k] * wide[k] * weight / divisor[k] : 0;
+            pulls[k] = 0;
+        }
+        for (long c = 0; c < in.shape[1]; c++) {
+            const float own = wants_pulls ? GET(in, p.n, c, p.y, p.x) : 0;
+            float grads[4], results[4], by_input = 0;
+            FOR_UNROLLED(int k = 0; k < 4; k++) {
+                const int y = cell.y - 1 + k / 2, x = cell.x - 1 + k % 2;
+                grads[k] = inside[k] ? GET(grad, p.n, c, y, x) : 0;
+                results[k] =
+                    inside[k] && PRESENT(outputs) ? *AT_AS(float, outputs, p.n, c, y, x) : 0;
+            }
+            FOR_UNROLLED(int k = 0; k < 4; k++) {
+                by_input += grads[k] * reach[k];
+                pulls[k] += grads[k] * (own - results[k]);
+            }
+            if (PRESENT(grad_in)) SET(grad_in, p.n, c, p.y, p.x, by_input);
+        }
+        float by_x = 0, by_y = 0, by_metric = 0;
+        FOR_UNROLLED(int k = 0; k < 4; k++) {
+            if (!inside[k] || !wants_pulls) continue;
+            const float pull = pulls[k] * (weight / divisor[k]);
+            by_x += pull * (k % 2 ? tall[k] : -tall[k]);
+            by_y += pull * (k / 2 ? wide[k] : -wide[k]);
+            by_metric +=
+                tall[k] * wide[k] * (mode == AVK_SPLAT_SOFT ? pull : pulls[k] / divisor[k]);
+        }
+        SET_ANY(grad_flow, p.n, 0, p.y, p.x, by_x);
+        SET_ANY(grad_flow, p.n, 1, p.y, p.x, by_y);
+        SET_ANY(grad_metric, p.n, 0, p.y, p.x, by_metric);
+    }
+}

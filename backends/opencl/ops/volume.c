@@ -1,0 +1,131 @@
+/* costvol and correlation. The two ops' descriptors have the same fields. */
+#include <string.h>
+
+#include "backends/opencl/program.h"
+
+extern const char avk_volume_cl[], avk_volume_tiles_cl[], avk_volume_backward_cl[];
+
+enum { SIDE = 9, TILE_W = 32 };
+enum { TILE_H = 3, OFFSET_ROWS = 1, DEPTH = 8 };
+enum { BACKWARD_H = 8, STRIP = 2 };
+
+typedef struct family {
+    avk_cl_program tiles, backward_tiles, general;
+} family;
+
+#define FAMILY(name, l1)                                                                           \
+    {                                                                                              \
+        {name "_tiles",                                                                            \
+         {avk_volume_tiles_cl},                                                                    \
+         {{"L1", l1}, CONSTANT(TILE_W), CONSTANT(TILE_H), CONSTANT(OFFSET_ROWS), CONSTANT(DEPTH)}, \
+         .group = TILE_W / 4 * TILE_H * SIDE / OFFSET_ROWS},                                       \
+            {name "_backward",                                                                     \
+             {avk_volume_backward_cl},                                                             \
+             {{"L1", l1}, CONSTANT(TILE_W), {"TILE_H", BACKWARD_H}, CONSTANT(STRIP)},              \
+             .group = TILE_W * BACKWARD_H / STRIP},                                                \
+        {                                                                                          \
+            name, {avk_volume_cl}, {                                                               \
+                {                                                                                  \
+                    "L1", l1                                                                       \
+                }                                                                                  \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
+static const family costvol = FAMILY("costvol", 1), correlation = FAMILY("correlation", 0);
+
+static int64_t tile_count(const avk_tensor *image, int height) {
+    return image->shape[0] * avk_ceil_div(image->shape[2], height) *
+           avk_ceil_div(image->shape[3], TILE_W);
+}
+
+static int radius_of(const avk_tensor *volume) {
+    return avk_square_side(volume->shape[1]) / 2;
+}
+
+static avk_costvol_desc forward_of(const avk_call *call) {
+    avk_costvol_desc op;
+    memcpy(&op, call->desc, sizeof op);
+    return op;
+}
+
+static bool forward_fits(const avk_call *call, const family *f) {
+    const avk_costvol_desc op = forward_of(call);
+    return op.output.shape[1] == SIDE * SIDE &&
+           avk_cl_fits(call, &f->tiles, tile_count(&op.one, TILE_H));
+}
+
+static avk_status forward_tiles(const avk_call *call, const family *f) {
+    const avk_costvol_desc op = forward_of(call);
+    const bool aligned =
+        avk_cl_has_quads(&op.one) && avk_cl_has_quads(&op.two) && avk_cl_has_quads(&op.output);
+    return avk_cl_launch_groups(call, &f->tiles, "forward", tile_count(&op.one, TILE_H),
+                                TENSOR(op.one), TENSOR(op.two), TENSOR(op.output), INT(aligned));
+}
+
+static avk_status forward_general(const avk_call *call, const family *f) {
+    const avk_costvol_desc op = forward_of(call);
+    return avk_cl_launch_items(call, &f->general, "forward", avk_element_count(&op.output),
+                               TENSOR(op.one), TENSOR(op.two), TENSOR(op.output),
+                               INT(radius_of(&op.output)));
+}
+
+static avk_costvol_backward_desc backward_of(const avk_call *call) {
+    avk_costvol_backward_desc op;
+    memcpy(&op, call->desc, sizeof op);
+    return op;
+}
+
+static int64_t backward_groups(const avk_costvol_backward_desc *op) {
+    return tile_count(&op->one, BACKWARD_H) *
+           (avk_present(&op->grad_one) + avk_present(&op->grad_two));
+}
+
+/* The tiled backward finds a pixel in its plane, or in a tile's reach of that, with an int. */
+static bool has_small_planes(const avk_tensor *t) {
+    return !avk_present(t) ||
+           (t->shape[2] + BACKWARD_H + SIDE) * t->strides[2] + t->shape[3] < INT32_MAX / 2;
+}
+
+static bool backward_fits(const avk_call *call, const family *f) {
+    const avk_costvol_backward_desc op = backward_of(call);
+    return op.grad_output.shape[1] == SIDE * SIDE && has_small_planes(&op.one) &&
+           has_small_planes(&op.two) && has_small_planes(&op.grad_one) &&
+           has_small_planes(&op.grad_two) &&
+           avk_cl_fits(call, &f->backward_tiles, backward_groups(&op));
+}
+
+static avk_status backward_tiles(const avk_call *call, const family *f) {
+    const avk_costvol_backward_desc op = backward_of(call);
+    return avk_cl_launch_groups(call, &f->backward_tiles, "backward", backward_groups(&op),
+                                TENSOR(op.grad_output), TENSOR(op.one), TENSOR(op.two),
+                                TENSOR(op.grad_one), TENSOR(op.grad_two));
+}
+
+static avk_status backward_general(const avk_call *call, const family *f) {
+    const avk_costvol_backward_desc op = backward_of(call);
+    return avk_cl_launch_items(call, &f->general, "backward", avk_element_count(&op.one),
+                               TENSOR(op.grad_output), TENSOR(op.one), TENSOR(op.two),
+                               TENSOR(op.grad_one), TENSOR(op.grad_two),
+                               INT(radius_of(&op.grad_output)));
+}
+
+#define DEFINE_OP(name, f, way, tiled)                                                             \
+    static bool name##_fits(const avk_call *call) {                                                \
+        return way##_fits(call, &(f));                                                             \
+    }                                                                                              \
+    static avk_status name##_tiles(const avk_call *call) {                                         \
+        return way##_tiles(call, &(f));                                                            \
+    }                                                                                              \
+    static avk_status name##_general(const avk_call *call) {                                       \
+        return way##_general(call, &(f));                                                          \
+    }                                                                                              \
+    const avk_cl_op avk_opencl_##name = {                                                          \
+        {{"tiles", AVK_UNIT_ROWS, .accepts = name##_fits, .run = name##_tiles},                    \
+         {"general", .accepts = avk_cl_takes_type, .run = name##_general}},                        \
+        {&(f).tiled, &(f).general}}
+
+DEFINE_OP(costvol, costvol, forward, tiles);
+DEFINE_OP(costvol_backward, costvol, backward, backward_tiles);
+DEFINE_OP(correlation, correlation, forward, tiles);
+DEFINE_OP(correlation_backward, correlation, backward, backward_tiles);

@@ -1,0 +1,88 @@
+/* Programs, their launches, and the words that ops/ writes its launchers in. */
+#ifndef AVK_OPENCL_PROGRAM_H
+#define AVK_OPENCL_PROGRAM_H
+
+#include "backends/opencl/device.h"
+
+enum {
+    AVK_CL_MAX_SOURCES = 2,
+    AVK_CL_MAX_CONSTANTS = 16,
+    AVK_CL_TILE_BYTES = 32768,  /* the local memory that a tiled program may use */
+    AVK_CL_LOCAL_PER_ITEM = 32, /* and that any other may, for each item of a group */
+};
+
+/* Sources that follow tensor.cl. They are built on first use, once for each device and type.
+ *
+ * A tiled program names its group size, and runs only on devices that have room for it. Any other
+ * takes a power of two that suits the device and the built kernel, and so runs everywhere. Its
+ * source sees the size, or that size's upper bound, as GROUP. */
+typedef struct avk_cl_program {
+    const char *name;
+    const char *sources[AVK_CL_MAX_SOURCES];
+    struct {
+        const char *name;
+        int value;
+    } constants[AVK_CL_MAX_CONSTANTS];
+    int group; /* 0: not tiled */
+} avk_cl_program;
+
+#define CONSTANT(name) {#name, name}
+
+/* An op's kernels, best first, and every program that they launch. Both lists end at a zero. */
+typedef struct avk_cl_op {
+    avk_kernel kernels[3];
+    const avk_cl_program *programs[5];
+} avk_cl_op;
+
+#define AVK_DECLARE_CL_OP(name) extern const avk_cl_op avk_opencl_##name;
+AVK_FOR_EACH_OP(AVK_DECLARE_CL_OP)
+
+/* Builds the program, unless it is built already or the device is too small for it. */
+avk_status avk_cl_prepare(avk_cl_device *device, const avk_cl_program *program, avk_dtype dtype);
+void avk_cl_release_builds(avk_cl_device *device);
+
+/* The `accepts` of a general kernel: anything but float64. */
+bool avk_cl_takes_type(const avk_call *call);
+
+/* Whether the call's type and device can run `groups` groups of a tiled program. This builds it.
+ * One that fails to build passes, so that its launch returns the compiler's log. */
+bool avk_cl_fits(const avk_call *call, const avk_cl_program *program, int64_t groups);
+
+/* A kernel's argument: a tensor of rank 4 or less, for a TENSOR parameter, or a plain value. */
+typedef struct avk_cl_argument {
+    const avk_tensor *tensor;
+    const void *value;
+    size_t size;
+} avk_cl_argument;
+
+#define TENSOR(t) {.tensor = &(t)}
+#define STRUCT(s) {.value = &(s), .size = sizeof(s)}
+#define INT(number) {.value = &(cl_int){(cl_int)(number)}, .size = sizeof(cl_int)}
+#define LONG(number) {.value = &(cl_long){number}, .size = sizeof(cl_long)}
+#define FLOAT(number) {.value = &(cl_float){(cl_float)(number)}, .size = sizeof(cl_float)}
+
+typedef enum avk_cl_unit { AVK_CL_ITEMS, AVK_CL_GROUPS } avk_cl_unit;
+
+/* Queues a kernel on `count` items or groups. A program that is not tiled may get fewer, and walks
+ * them with FOR_EACH_ITEM or FOR_EACH_GROUP. The arguments end at a zero. */
+avk_status avk_cl_launch(const avk_call *call, const avk_cl_program *program, const char *kernel,
+                         int64_t count, avk_cl_unit unit, const avk_cl_argument *arguments);
+
+#define avk_cl_launch_items(call, program, kernel, count, ...)                                     \
+    avk_cl_launch(call, program, kernel, count, AVK_CL_ITEMS, (avk_cl_argument[]){__VA_ARGS__, {0}})
+#define avk_cl_launch_groups(call, program, kernel, count, ...)                                    \
+    avk_cl_launch(call, program, kernel, count, AVK_CL_GROUPS,                                     \
+                  (avk_cl_argument[]){__VA_ARGS__, {0}})
+
+/* A dense [a, b, c, d] of 4-byte words in the call's workspace, past the `used` bytes, which it
+ * adds to. So one function both sizes a workspace and lays it out. */
+avk_tensor avk_cl_carve(const avk_call *call, size_t *used, int64_t a, int64_t b, int64_t c,
+                        int64_t d);
+
+/* Whether a tensor is absent, or has unit rows that start on multiples of four elements. */
+bool avk_cl_has_quads(const avk_tensor *tensor);
+
+/* The tensor with its last two dimensions exchanged. */
+avk_tensor avk_cl_transposed(const avk_tensor *tensor);
+
+#endif

@@ -1,0 +1,146 @@
+// What every program starts with: tensors, their element types, and walking a launch's work.
+// Half types are only stored, so no extension is needed.
+
+#define INLINE static inline __attribute__((always_inline))
+#define FOR_UNROLLED _Pragma("unroll") for
+#define FOR_ROLLED _Pragma("unroll 1") for
+#define TILED __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
+
+// The data type, as it is stored.
+#if DTYPE == AVK_FLOAT32
+typedef float T;
+#else
+typedef ushort T;
+#endif
+
+// A tensor is a buffer and this. Dimensions beyond its rank have size 1.
+typedef struct {
+    long first, dtype, shape[4], stride[4];
+} layout;
+
+#define TENSOR(name) __global char *name##_buffer, const layout name
+#define PASS(name) name##_buffer, name
+#define PRESENT(name) (name.dtype != 0)
+#define PLACE(name, a, b, c, d)                                                                    \
+    (name.first + (a) * name.stride[0] + (b) * name.stride[1] + (c) * name.stride[2] +             \
+     (d) * name.stride[3])
+
+// An element's address, in a tensor of the data type or of `type`.
+#define AT(name, a, b, c, d) AT_AS(T, name, a, b, c, d)
+#define AT_AS(type, name, a, b, c, d) ((__global type *)name##_buffer + PLACE(name, a, b, c, d))
+
+// Elements of the data type, and of a type known only at run time. SET_ANY skips an absent tensor.
+#define GET(name, a, b, c, d) load(AT(name, a, b, c, d))
+#define SET(name, a, b, c, d, value) store(AT(name, a, b, c, d), value)
+#define GET_ANY(name, a, b, c, d) load_as(name.dtype, name##_buffer, PLACE(name, a, b, c, d))
+#define SET_ANY(name, a, b, c, d, value)                                                           \
+    store_as(name.dtype, name##_buffer, PLACE(name, a, b, c, d), value)
+
+INLINE ushort to_bfloat16(float value) {
+    const uint bits = as_uint(value);
+    return isnan(value) ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+INLINE float load_as(int dtype, const __global void *data, long at) {
+    if (dtype == AVK_FLOAT32) return ((const __global float *)data)[at];
+    if (dtype == AVK_FLOAT16) return vload_half(0, (const __global half *)data + at);
+    return as_float((uint)((const __global ushort *)data)[at] << 16);
+}
+
+INLINE void store_as(int dtype, __global void *data, long at, float value) {
+    if (dtype == AVK_FLOAT32) ((__global float *)data)[at] = value;
+    if (dtype == AVK_FLOAT16) vstore_half_rte(value, 0, (__global half *)data + at);
+    if (dtype == AVK_BFLOAT16) ((__global ushort *)data)[at] = to_bfloat16(value);
+}
+
+INLINE float load(const __global T *from) {
+    return load_as(DTYPE, from, 0);
+}
+
+INLINE void store(__global T *to, float value) {
+    store_as(DTYPE, to, 0, value);
+}
+
+// A quad is four neighbouring elements, aligned to their joint size, that move in one access.
+INLINE float4 load_quad_as(int dtype, const __global void *data, long at) {
+    if (dtype == AVK_FLOAT32) return *(const __global float4 *)((const __global float *)data + at);
+    const ushort4 bits = *(const __global ushort4 *)((const __global ushort *)data + at);
+    if (dtype == AVK_FLOAT16) return vload_half4(0, (const half *)&bits);
+    return as_float4(convert_uint4(bits) << 16);
+}
+
+INLINE float4 load_quad(const __global T *from) {
+    return load_quad_as(DTYPE, from, 0);
+}
+
+INLINE void store_quad(__global T *to, float4 v) {
+#if DTYPE == AVK_FLOAT32
+    *(__global float4 *)to = v;
+#elif DTYPE == AVK_FLOAT16
+    ushort4 bits;
+    vstore_half4_rte(v, 0, (half *)&bits);
+    *(__global ushort4 *)to = bits;
+#else
+    *(__global ushort4 *)to =
+        (ushort4)(to_bfloat16(v.x), to_bfloat16(v.y), to_bfloat16(v.z), to_bfloat16(v.w));
+#endif
+}
+
+// Stores those of four neighbours that are within `count`, as a quad if possible. The loop stays
+// one, or a compiler merges its stores with the quad's and splits that.
+INLINE void store_up_to_four(__global T *to, float4 v, int count, bool aligned) {
+    if (aligned && count >= 4)
+        store_quad(to, v);
+    else
+        FOR_ROLLED(int k = 0; k < min(count, 4); k++, v = v.yzwx) store(to + k, v.x);
+}
+
+INLINE void unpack(float *to, float4 v) {
+    to[0] = v.x, to[1] = v.y, to[2] = v.z, to[3] = v.w;
+}
+
+INLINE float4 pack(const float *from) {
+    return (float4)(from[0], from[1], from[2], from[3]);
+}
+
+#define FOR_EACH_ITEM(item, count)                                                                 \
+    for (long item = get_global_id(0); item < (count); item += get_global_size(0))
+#define FOR_EACH_GROUP(group, count)                                                               \
+    for (long group = get_group_id(0); group < (count); group += get_num_groups(0))
+
+INLINE long element_count(layout t) {
+    return t.shape[0] * t.shape[1] * t.shape[2] * t.shape[3];
+}
+
+#define CEIL_DIV(value, step) (((value) + (step) - 1) / (step))
+
+// Takes the fastest index off a flat one. A GPU divides 32 bits far sooner than 64.
+INLINE long peel(long *flat, long size) {
+    const long rest = (*flat | size) >> 32 ? *flat / size : (long)((uint)*flat / (uint)size);
+    const long index = *flat - rest * size;
+    *flat = rest;
+    return index;
+}
+
+// A place in a tensor of images.
+typedef struct {
+    long n, c;
+    int y, x;
+} position;
+
+INLINE position position_of(long flat, long channels, long height, long width) {
+    position at;
+    at.x = peel(&flat, width);
+    at.y = peel(&flat, height);
+    at.c = peel(&flat, channels);
+    at.n = flat;
+    return at;
+}
+
+INLINE position position_in(layout t, long flat) {
+    return position_of(flat, t.shape[1], t.shape[2], t.shape[3]);
+}
+
+INLINE bool within(int at, int size) {
+    return (uint)at < (uint)size;
+}
