@@ -1,7 +1,7 @@
-"""Rewrites a build's compile commands for clang-tidy, into BUILD/tidy, and prints the files to check.
+"""Rewrites the compile commands for clang-tidy, into BUILD/tidy, and prints the files to check.
 
-nvcc's commands become clang's, for the host side alone. A C file that the build does not compile gets
-the plain flags, unless it belongs to a backend that the build left out.
+nvcc's commands become clang's, for the host side alone. A C file that the build lacks
+gets the plain flags, unless it belongs to a backend that the build left out.
 """
 
 import json
@@ -12,7 +12,9 @@ import sys
 
 
 def cuda_command(words: list[str], file: str) -> list[str]:
-    toolkit = pathlib.Path(next(word for word in words if word.endswith("nvcc"))).resolve().parents[1]
+    toolkit = (
+        pathlib.Path(next(word for word in words if word.endswith("nvcc"))).resolve().parents[1]
+    )
     flags = [word for word in words if word.startswith(("-I", "-D"))]
     language = ["-x", "cuda", "--cuda-host-only", f"--cuda-path={toolkit}", "-std=c++17"]
     return ["clang++", *language, "-Wno-unknown-cuda-version", *flags, file]

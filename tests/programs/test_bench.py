@@ -13,7 +13,9 @@ def test_the_list_has_devices_ops_and_kernels(run):
 
 def test_each_shape_and_kernel_is_checked_and_timed(run, tmp_path):
     kernels = ("--kernel", "scalar", "--kernel", "reference")
-    table = run(*ON_CPU, "--op", "costvol", "--shape", "C=3 H=8 W=20/21", *kernels, "--json", "rows.json")
+    table = run(
+        *ON_CPU, "--op", "costvol", "--shape", "C=3 H=8 W=20/21", *kernels, "--json", "rows.json"
+    )
     rows = json.loads((tmp_path / "rows.json").read_text())
     assert [(row["case"], row["kernel"]) for row in rows] == [
         (f"C=3 H=8 W={width}", kernel) for width in (20, 21) for kernel in ("scalar", "reference")

@@ -1,4 +1,4 @@
-"""Every C block of the README and the docs is a program that compiles, runs and prints what it says."""
+"""Every C block of the README and the docs compiles, runs, and prints what it says."""
 
 import pathlib
 import re

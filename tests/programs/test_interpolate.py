@@ -45,12 +45,22 @@ def test_real_frames_beat_blending_by_2_db(run, scene):
 
 @pytest.mark.parametrize(
     ("mode", "written"),
-    [("1", "L"), ("L", "L"), ("LA", "LA"), ("P", "RGB"), ("RGB", "RGB"), ("RGBA", "RGBA"), ("I;16", "I;16")],
+    [
+        ("1", "L"),
+        ("L", "L"),
+        ("LA", "LA"),
+        ("P", "RGB"),
+        ("RGB", "RGB"),
+        ("RGBA", "RGBA"),
+        ("I;16", "I;16"),
+    ],
 )
 def test_every_kind_of_png(run, tmp_path, mode, written):
     for name, shift in (("a", -2), ("b", 2), ("truth", 0)):
         frame(mode, shift).save(tmp_path / f"{name}.png")
-    assert gain(run("interpolate", "a.png", "b.png", "--truth", "truth.png", "--output", "c.png")) > 2
+    assert (
+        gain(run("interpolate", "a.png", "b.png", "--truth", "truth.png", "--output", "c.png")) > 2
+    )
     middle = Image.open(tmp_path / "c.png")
     assert middle.mode == written
     got = np.asarray(middle, float)
