@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import avkern
-from avkern.compat import vfi
+from avkern.compat import _imports, vfi
 from small_models import assert_near, on_each_device
 
 SIGNATURES = {
@@ -168,6 +168,7 @@ def project(tmp_path, monkeypatch):
     (package / "arch.py").write_text(f"from vfi_models.ops import {', '.join(NAMES)}\n")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    monkeypatch.setattr(_imports, "_finder", _imports._Finder())
     yield package
     for name in [name for name in sys.modules if name.startswith("vfi_models")]:
         del sys.modules[name]
@@ -203,3 +204,44 @@ def test_install_after_the_projects_own_ops_were_imported(project):
     assert importlib.import_module("vfi_models.arch").softsplat is not vfi.softsplat
     vfi.install()
     assert_installed()
+
+
+SEPCONV = """
+import torch
+
+class Network(torch.nn.Module):
+    def forward(self, first, second):
+        return first.view(-1) + second.view(-1)
+"""
+STMFNET = """
+import torch
+
+def backwarp(tenInput, tenFlow):
+    return tenInput + tenFlow * torch.tensor(2.0).cuda()
+"""
+
+
+@pytest.mark.parametrize("imported_first", [False, True])
+def test_install_frees_the_models_that_assume_cuda(project, imported_first):
+    sources = {"sepconv.sepconv_enhanced": SEPCONV, "stmfnet.stmfnet_arch": STMFNET}
+    for name, source in sources.items():
+        file = project / f"{name.replace('.', '/')}.py"
+        file.parent.mkdir()
+        file.write_text(source)
+        if imported_first:
+            importlib.import_module(f"vfi_models.{name}")
+    vfi.install()
+    vfi.install()
+    sepconv, stmfnet = (importlib.import_module(f"vfi_models.{name}") for name in sources)
+    frame, cuda = torch.rand(1, 4, 5, 3).permute(0, 3, 1, 2), torch.Tensor.cuda
+    assert torch.equal(sepconv.Network()(frame, frame), 2 * frame.flatten())
+    assert torch.equal(stmfnet.backwarp(tenInput=frame, tenFlow=frame), frame + 2 * frame)
+    assert not hasattr(stmfnet.backwarp.__wrapped__, "__wrapped__")
+    assert torch.Tensor.cuda is cuda
+
+
+def test_install_accepts_models_that_have_changed(project):
+    (project / "sepconv").mkdir()
+    (project / "sepconv" / "sepconv_enhanced.py").write_text("value = 1\n")
+    vfi.install()
+    assert importlib.import_module("vfi_models.sepconv.sepconv_enhanced").value == 1

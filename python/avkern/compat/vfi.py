@@ -10,7 +10,7 @@ from torch import nn
 
 import avkern
 
-from ._redirect import redirect
+from . import _imports, _vfi_models
 
 __all__ = [
     "FunctionAdaCoF",
@@ -41,9 +41,12 @@ def install() -> None:
     """Makes `vfi_models.ops` resolve to this module, in this process.
 
     It may be called before or after ComfyUI-Frame-Interpolation is imported, and more than once.
-    Its modules that have already imported these names get the new ones.
+    Its modules that have already imported these names get the new ones. The SepConv and ST-MFNet
+    models, which assume CUDA in one place each, are made to run on other devices too.
     """
-    redirect("vfi_models.ops", sys.modules[__name__])
+    _imports.redirect("vfi_models.ops", sys.modules[__name__])
+    _imports.amend("vfi_models.sepconv.sepconv_enhanced", _vfi_models.amend_sepconv)
+    _imports.amend("vfi_models.stmfnet.stmfnet_arch", _vfi_models.amend_stmfnet)
 
 
 def init() -> None:

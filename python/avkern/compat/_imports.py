@@ -1,0 +1,87 @@
+"""Changes what the imports of another package's modules give, without touching its files."""
+
+from __future__ import annotations
+
+import importlib.abc
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+
+
+class _Finder(importlib.abc.MetaPathFinder):
+    """Stands first in `sys.meta_path`, and answers only for the modules in its two tables."""
+
+    def __init__(self) -> None:
+        self.targets: dict[str, ModuleType] = {}
+        self.amendments: dict[str, Callable[[ModuleType], None]] = {}
+
+    def enlist(self) -> None:
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if fullname in self.targets:
+            return ModuleSpec(fullname, _Redirecting())
+        if fullname in self.amendments:
+            spec = PathFinder.find_spec(fullname, path)
+            if spec and isinstance(spec.loader, SourceFileLoader):
+                spec.loader = _Amending(fullname, spec.loader.path)
+                return spec
+        return None
+
+
+_finder = _Finder()
+
+
+class _Redirecting(importlib.abc.Loader):
+    """An entry in sys.modules would not do: only a load binds a submodule in its package."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        # An import returns what it finds here afterwards.
+        sys.modules[module.__name__] = _finder.targets[module.__name__]
+
+
+class _Amending(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _finder.amendments[self.name](module)
+
+
+def amend(name: str, amendment: Callable[[ModuleType], None]) -> None:
+    """Calls `amendment` on the module `name` when it is loaded, and now if it has been."""
+    _finder.enlist()
+    if name not in _finder.amendments and name in sys.modules:
+        amendment(sys.modules[name])
+    _finder.amendments[name] = amendment
+
+
+def redirect(name: str, target: ModuleType) -> None:
+    """Serves `target` for imports of `name`, and rebinds what its package has imported so far."""
+    _finder.enlist()
+    _finder.targets[name] = target
+    old = sys.modules.get(name)
+    if old is None or old is target:
+        return
+    sys.modules[name] = target
+    successors = {
+        id(getattr(old, key)): getattr(target, key) for key in target.__all__ if hasattr(old, key)
+    }
+    successors[id(old)] = target
+    package = name.partition(".")[0]
+    for module_name, module in list(sys.modules.items()):
+        if (
+            module_name.partition(".")[0] == package
+            and module is not None
+            and not module_name.startswith(name + ".")
+        ):
+            names = vars(module)
+            names.update(
+                {
+                    key: successors[id(value)]
+                    for key, value in names.items()
+                    if id(value) in successors
+                }
+            )
