@@ -92,6 +92,17 @@ def test_float32_under_autocast_only(name, function, shapes, device):
     assert_near(ours, function(*(tensor.float() for tensor in inputs)))
 
 
+def test_the_names_compile_whole_under_autocast():
+    def model(image, flow, metric):
+        warped = vfi.FunctionSoftsplat(image, flow, metric, "softmax")
+        return vfi.costvol_func.apply(image, warped)
+
+    inputs = [tensor.bfloat16() for tensor in tensors([IMAGE, FLOW, METRIC])]
+    with torch.autocast("cpu", torch.bfloat16):
+        compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+        assert_near(compiled(*inputs), model(*inputs))
+
+
 def test_adacof_takes_the_vertical_offset_first():
     image, one = torch.arange(12.0).view(1, 1, 3, 4), torch.ones(1, 1, 3, 4)
     assert torch.equal(

@@ -52,6 +52,7 @@ COPIES = {
     "linear scale with beta": lambda: AliasFree(Snake(CHANNELS, log=False)),
     "linear scale": lambda: AliasFree(Snake(CHANNELS, beta=False, log=False)),
     "parameters of rank 3": lambda: AliasFree(Snake(CHANNELS, shape=(1, -1, 1))),
+    "one alpha for all channels": lambda: AliasFree(Snake(1)),
     "nested filter": lambda: AliasFree(Snake(CHANNELS), nn.Sequential(Down())),
     "other names": lambda: AliasFree(Snake(CHANNELS), Down("lowpass"), Up("kernel")),
     "unsaved filters": lambda: AliasFree(

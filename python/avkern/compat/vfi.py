@@ -59,7 +59,7 @@ def _widen(tensor: torch.Tensor) -> torch.Tensor:
     half = tensor.dtype in (torch.float16, torch.bfloat16)
     return (
         tensor.float()
-        if half and device != "meta" and torch.is_autocast_enabled(device)
+        if half and device in ("cuda", "cpu") and torch.is_autocast_enabled(device)
         else tensor
     )
 

@@ -49,18 +49,19 @@ class Layout(NamedTuple):
 
 def fused(module: nn.Module, layout: Layout, x: torch.Tensor) -> torch.Tensor:
     """Computes the module's activation in one kernel."""
-    alpha = _vector(module, layout.alpha, x.dtype)
-    beta = None if layout.beta is None else _vector(module, layout.beta, x.dtype)
-    up, down = _vector(module, layout.up, x.dtype), _vector(module, layout.down, x.dtype)
+    alpha = _vector(module, layout.alpha, x)
+    beta = None if layout.beta is None else _vector(module, layout.beta, x)
+    up, down = _vector(module, layout.up, x), _vector(module, layout.down, x)
     return avkern.alias_free_snake(x, alpha, beta, up, down, layout.logscale)
 
 
-def _vector(owner: Any, path: Path, data_type: torch.dtype) -> torch.Tensor:
+def _vector(owner: Any, path: Path, x: torch.Tensor) -> torch.Tensor:
     for name in path:
         owner = getattr(owner, name)
     vector: torch.Tensor = owner.flatten()
-    # LTX-2 runs bfloat16 weights on float32 data.
-    return vector if vector.dtype in (data_type, torch.float32) else vector.float()
+    if vector.dtype not in (x.dtype, torch.float32):
+        vector = vector.float()  # LTX-2 runs bfloat16 weights on float32 data
+    return vector.expand(x.shape[1]) if vector.shape[0] == 1 else vector
 
 
 # Recognition
