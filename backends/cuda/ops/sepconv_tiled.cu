@@ -9,42 +9,46 @@ namespace avk {
 namespace tiled {
 namespace {
 
-template <typename T, int TAPS>
+template <typename T, int TAPS, int GROUP>
 __global__ void __launch_bounds__(THREADS, resident_blocks(TAPS))
     sepconv_tiles(Planes<T> input, Planes<T> vertical, Planes<T> horizontal, Planes<T> output,
                   Sizes sizes, Grid grid) {
-    __shared__ Patch<DOWN, TAPS> patch;
     const Block block(grid);
     const Run<DOWN> run(block, sizes);
     const int first_channel = block.part * GROUP;
     float sums[GROUP][RUN] = {};
 
     await_previous();
-    for (int index = 0; index * TAPS < sizes.along; index++) {
-        const Chunk<TAPS> chunk(index, sizes.along);
-        const RunView<T> held(vertical, block.n, run);
-        T loaded[TAPS][RUN];
-        float taps[TAPS][RUN];
-#pragma unroll
-        for (int k = 0; k < TAPS; k++) held.load(chunk.first + k, loaded[k]);
-#pragma unroll
-        for (int k = 0; k < TAPS; k++)
-#pragma unroll
-            for (int p = 0; p < RUN; p++)
-                taps[k][p] = k < chunk.repeated ? 0.f : float(loaded[k][p]);
+    for (int index = 0; index * TAPS < sizes.along; index++)
+        for (int first_line = 0; first_line < sizes.across; first_line += BAND) {
+            const Chunk<TAPS> chunk(index, sizes.along);
+            const Patch<DOWN, TAPS, GROUP> patch(first_line, sizes);
+            patch.fill(input, block, sizes, first_channel, chunk.first);
 
-        patch.walk(input, RunView<T>(horizontal, block.n, run), block, run, sizes, first_channel,
-                   chunk.first, [&](int c, const float *values, const float *weights) {
+            const RunView<T> held(vertical, block.n, run), streamed(horizontal, block.n, run);
+            T loaded[TAPS][RUN], coming[patch.AHEAD][RUN];
 #pragma unroll
-                       for (int p = 0; p < RUN; p++) {
-                           float column = taps[0][p] * values[p];
+            for (int k = 0; k < TAPS; k++) held.load(chunk.first + k, loaded[k]);
+            patch.prime(streamed, coming);
+            float taps[TAPS][RUN];
 #pragma unroll
-                           for (int k = 1; k < TAPS; k++)
-                               column = fmaf(taps[k][p], values[p + k], column);
-                           sums[c][p] = fmaf(column, weights[p], sums[c][p]);
-                       }
-                   });
-    }
+            for (int k = 0; k < TAPS; k++)
+#pragma unroll
+                for (int p = 0; p < RUN; p++)
+                    taps[k][p] = k < chunk.repeated ? 0.f : float(loaded[k][p]);
+
+            patch.walk(streamed, coming, run,
+                       [&](int c, const float *values, const float *weights) {
+#pragma unroll
+                           for (int p = 0; p < RUN; p++) {
+                               float column = taps[0][p] * values[p];
+#pragma unroll
+                               for (int k = 1; k < TAPS; k++)
+                                   column = fmaf(taps[k][p], values[p + k], column);
+                               sums[c][p] = fmaf(column, weights[p], sums[c][p]);
+                           }
+                       });
+        }
 
     const RunView<T> result(output, block.n, run);
 #pragma unroll
@@ -52,24 +56,21 @@ __global__ void __launch_bounds__(THREADS, resident_blocks(TAPS))
         if (first_channel + c < sizes.channels) result.store(first_channel + c, sums[c]);
 }
 
-Grid grid_of(const avk_sepconv_desc &op) {
-    return {op.output, avk_ceil_div(op.output.shape[1], GROUP)};
-}
-
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<avk_sepconv_desc>(call);
     for (const avk_tensor *tensor : {&op.input, &op.vertical, &op.horizontal, &op.output})
         if (!fits_planes(*tensor)) return false;
-    return call->dtype != AVK_FLOAT64 && !op.compensated && op.vertical.shape[1] >= FEWEST_TAPS &&
-           grid_of(op).blocks <= MAX_GRID_X;
+    return call->dtype != AVK_FLOAT64 && !op.compensated && op.vertical.shape[1] >= SHORT_CHUNK &&
+           Grid(op.output, op.output.shape[1]).blocks <= MAX_GRID_X;
 }
 
 avk_status run(const avk_call *call) {
     const auto &op = desc_of<avk_sepconv_desc>(call);
     const Sizes sizes(op.input, op.vertical, op.horizontal);
-    const Grid grid = grid_of(op);
-    return with_type_and_chunk(call, sizes.along, [&](auto type, auto taps) {
-        return launch(call, sepconv_tiles<decltype(type), taps()>, grid.launch(), op.input,
+    return with_shape(call, sizes, [&](auto type, auto taps, auto group) {
+        const Grid grid(op.output, avk_ceil_div(sizes.channels, group()));
+        return launch(call, sepconv_tiles<decltype(type), taps(), group()>,
+                      grid.launch(THREADS, Patch<DOWN, taps(), group()>::bytes(sizes)), op.input,
                       op.vertical, op.horizontal, op.output, sizes, grid);
     });
 }

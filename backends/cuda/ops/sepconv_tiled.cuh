@@ -14,19 +14,24 @@
 
 namespace avk::tiled {
 
-constexpr int TILE = 32, RUN = 4, THREADS = TILE * TILE / RUN;
-constexpr int GROUP = 4; // channels that are in shared memory together
-constexpr int BAND = 32; // the most lines of a window that are
-constexpr int FEWEST_TAPS = 3;
+#ifndef RN
+#define RN 4
+#endif
+#ifndef LT
+#define LT 13
+#endif
 #ifndef AH
 #define AH 2
-#endif
-#ifndef AH5
-#define AH5 3
 #endif
 #ifndef MB5
 #define MB5 3
 #endif
+#ifndef FU
+#define FU 2
+#endif
+constexpr int TILE = 32, RUN = RN, THREADS = TILE * TILE / RUN;
+constexpr int BAND = 53; // the most lines of a window that are in shared memory together
+constexpr int SHORT_CHUNK = 5, LONG_CHUNK = LT;
 
 // The axis of the runs and chunks.
 enum Axis { DOWN, RIGHT };
@@ -51,7 +56,9 @@ struct Grid {
         : parts(unsigned(parts)), columns(unsigned(avk_ceil_div(image.shape[3], TILE))),
           rows(unsigned(avk_ceil_div(image.shape[2], tile_height))),
           blocks(parts * columns * rows * image.shape[0]) {}
-    Launch launch(unsigned threads = THREADS) const { return {unsigned(blocks), threads, 0, true}; }
+    Launch launch(unsigned threads, size_t shared_bytes = 0) const {
+        return {unsigned(blocks), threads, shared_bytes, true};
+    }
 };
 
 // A block's place in its Grid.
@@ -122,101 +129,130 @@ struct Chunk {
         : first(min(index * TAPS, taps - TAPS)), repeated(index * TAPS - first) {}
 };
 
-// The input under a tile's windows, for one chunk, one band of lines and one group of channels.
-template <Axis AXIS, int TAPS>
+// The input under a tile's windows in shared memory, for one chunk, one band of lines and GROUP
+// channels. Places past the last window or the last channel repeat it.
+template <Axis AXIS, int TAPS, int GROUP>
 struct Patch {
-    static constexpr int LENGTH = (TILE + TAPS - 1 + 3) / 4 * 4;
-    static constexpr int PITCH = LENGTH | 4; // an odd count of float4s keeps lanes' banks apart
-    static constexpr int READS = (RUN + TAPS - 1 + 3) / 4;
-    alignas(16) float at[GROUP][TILE + BAND][PITCH];
+    static constexpr int LENGTH = TILE + TAPS - 1;
+    static constexpr int PITCH =
+        GROUP * LENGTH | 4; // an odd count of float4s avoids bank conflicts
+    static constexpr int AHEAD = TAPS == LONG_CHUNK ? AH : 3; // lines whose taps are on their way
+    static_assert(LENGTH % 4 == 0);
 
-    // A thread moves four rows of one column at a time. Places past the last window repeat it.
+    static size_t bytes(const Sizes &sizes) {
+        return avk_round_up(TILE + avk_min(sizes.across, BAND) - 1, 4) * PITCH * sizeof(float);
+    }
+    __device__ static float *at(int line, int c, int place) {
+        extern __shared__ float4 shared[];
+        return reinterpret_cast<float *>(shared) + line * PITCH + c * LENGTH + place;
+    }
+
+    int first_line, lines;
+
+    __device__ Patch(int first_line, const Sizes &sizes)
+        : first_line(first_line), lines(min(BAND, sizes.across - first_line)) {}
+
+    // A thread moves pieces of four rows of one column, two at a time.
     template <typename T>
     __device__ void fill(const Planes<T> &input, const Block &block, const Sizes &sizes,
-                         int first_channel, int first_tap, int first_line, int lines) {
+                         int first_channel, int first_tap) const {
+        constexpr int PIECES = FU;
         const int top = block.top + (AXIS == DOWN ? first_tap : first_line);
         const int left = block.left + (AXIS == DOWN ? first_line : first_tap);
         const int last_row = sizes.height + (AXIS == DOWN ? sizes.along : sizes.across) - 2;
         const int last_column = sizes.width + (AXIS == DOWN ? sizes.across : sizes.along) - 2;
         const unsigned columns = AXIS == DOWN ? TILE + lines - 1 : LENGTH;
-        const unsigned quads = AXIS == DOWN ? LENGTH / 4 : (TILE + lines - 1 + 3) / 4;
-        const int channels = sizes.channels - first_channel;
+        const unsigned count = columns * (AXIS == DOWN ? LENGTH / 4 : (TILE + lines - 1 + 3) / 4);
+        __syncthreads();
 #pragma unroll 1
-        for (unsigned item = threadIdx.x; item < columns * quads; item += THREADS) {
-            const int column = item % columns, row = item / columns * 4;
-            T values[GROUP][4] = {};
+        for (unsigned first = threadIdx.x; first < count; first += PIECES * THREADS) {
+            T values[PIECES][GROUP][4] = {};
 #pragma unroll
-            for (int r = 0; r < 4; r++) {
-                const T *from = input.at(block.n, first_channel, min(top + row + r, last_row),
-                                         min(left + column, last_column));
+            for (int k = 0; k < PIECES; k++) {
+                const unsigned piece = first + k * THREADS;
+                if (piece >= count) break;
+                const int column = piece % columns, row = piece / columns * 4;
+                const T *head =
+                    input.at(block.n, first_channel, 0, min(left + column, last_column));
 #pragma unroll
-                for (int c = 0; c < GROUP; c++)
-                    if (c < channels) values[c][r] = *advance(from, c, input.plane_bytes);
+                for (int r = 0; r < 4; r++) {
+                    const T *from = advance(head, min(top + row + r, last_row), input.row_bytes);
+#pragma unroll
+                    for (int c = 0; c < GROUP; c++)
+                        values[k][c][r] = *advance(from, min(c, sizes.channels - 1 - first_channel),
+                                                   input.plane_bytes);
+                }
             }
 #pragma unroll
-            for (int c = 0; c < GROUP; c++) {
-                if (c >= channels) break;
-                const float quad[4] = {values[c][0], values[c][1], values[c][2], values[c][3]};
-                if (AXIS == DOWN) store_pack<4>(&at[c][column][row], quad);
+            for (int k = 0; k < PIECES; k++) {
+                const unsigned piece = first + k * THREADS;
+                if (piece >= count) break;
+                const int column = piece % columns, row = piece / columns * 4;
 #pragma unroll
-                for (int r = 0; r < 4; r++)
-                    if (AXIS == RIGHT) at[c][row + r][column] = quad[r];
+                for (int c = 0; c < GROUP; c++) {
+                    const T *quad = values[k][c];
+                    if (AXIS == DOWN)
+                        *reinterpret_cast<float4 *>(at(column, c, row)) = {quad[0], quad[1],
+                                                                           quad[2], quad[3]};
+#pragma unroll
+                    for (int r = 0; r < 4; r++)
+                        if (AXIS == RIGHT) *at(row + r, c, column) = quad[r];
+                }
             }
         }
     }
 
-    // Calls body(c, values, weights) for each line of the run's windows and each channel of the
-    // group. Pixel p has values[p + k] under tap k of the chunk, and weights[p] on this line.
+    // Starts loading the taps of the first lines.
+    template <typename T>
+    __device__ void prime(const RunView<T> &streamed, T (&coming)[AHEAD][RUN]) const {
+#pragma unroll
+        for (int a = 0; a < AHEAD; a++) streamed.load(first_line + min(a, lines - 1), coming[a]);
+    }
+
+    // Calls body(c, values, weights) for each line of the run's windows and each channel. Pixel p
+    // has values[p + k] under tap k of the chunk, and weights[p] is its tap for this line.
     template <typename T, typename Body>
-    __device__ __forceinline__ void walk(const Planes<T> &input, const RunView<T> &streamed,
-                                         const Block &block, const Run<AXIS> &run,
-                                         const Sizes &sizes, int first_channel, int first_tap,
-                                         const Body &body) {
-        constexpr int AHEAD = TAPS > 5 ? AH : AH5; // lines whose taps are on their way
-        const int channels = sizes.channels - first_channel;
-        int first_line = 0;
-        do {
-            const int lines = min(BAND, sizes.across - first_line);
-            T coming[AHEAD][RUN];
-#pragma unroll
-            for (int a = 0; a < AHEAD; a++)
-                streamed.load(first_line + min(a, lines - 1), coming[a]);
-            __syncthreads();
-            fill(input, block, sizes, first_channel, first_tap, first_line, lines);
-            __syncthreads();
+    __device__ void walk(const RunView<T> &streamed, T (&coming)[AHEAD][RUN], const Run<AXIS> &run,
+                         const Body &body) const {
+        __syncthreads();
 #pragma unroll 1
-            for (int lap = 0; lap < lines; lap += AHEAD)
+        for (int lap = 0; lap < lines; lap += AHEAD)
 #pragma unroll
-                for (int a = 0; a < AHEAD; a++) {
-                    const int line = lap + a;
-                    if (line >= lines) break;
-                    const float weights[RUN] = {coming[a][0], coming[a][1], coming[a][2],
-                                                coming[a][3]};
-                    streamed.load(first_line + min(line + AHEAD, lines - 1), coming[a]);
+            for (int a = 0; a < AHEAD; a++) {
+                const int line = lap + a;
+                if (line >= lines) break;
+                float weights[RUN];
 #pragma unroll
-                    for (int c = 0; c < GROUP; c++) {
-                        if (c >= channels) break;
-                        body(c, load_pack<4 * READS>(&at[c][run.line + line][run.start]).at,
-                             weights);
-                    }
-                }
-            first_line += BAND;
-        } while (first_line < sizes.across);
+                for (int p = 0; p < RUN; p++) weights[p] = coming[a][p];
+#pragma unroll
+                for (int c = 0; c < GROUP; c++)
+                    body(c, load_pack<RUN + TAPS - 1>(at(run.line + line, c, run.start)).at,
+                         weights);
+                streamed.load(first_line + min(line + AHEAD, lines - 1), coming[a]);
+            }
     }
 };
 
 // Blocks that should fit a multiprocessor, which caps the registers.
 constexpr int resident_blocks(int taps) {
-    return taps > 5 ? 2 : MB5;
+    return taps == LONG_CHUNK ? 2 : MB5;
 }
 
-// Calls `body` with a value of the storage type and the chunk length for a side of `taps`.
+template <int N>
+using Constant = std::integral_constant<int, N>;
+
+// Calls `body` with a value of the storage type, the chunks' length and the channels in a group.
 template <typename Body>
-avk_status with_type_and_chunk(const avk_call *call, int taps, const Body &body) {
+avk_status with_shape(const avk_call *call, const Sizes &sizes, const Body &body) {
     return with_storage_type(call->dtype, [&](auto type) {
-        if (taps >= 13) return body(type, std::integral_constant<int, 13>{});
-        if (taps >= 5) return body(type, std::integral_constant<int, 5>{});
-        return body(type, std::integral_constant<int, FEWEST_TAPS>{});
+        const auto with_group = [&](auto taps) {
+            if (sizes.channels == 1) return body(type, taps, Constant<1>{});
+            if (avk_round_up(sizes.channels, 3) < avk_round_up(sizes.channels, 4))
+                return body(type, taps, Constant<3>{});
+            return body(type, taps, Constant<4>{});
+        };
+        return sizes.along < LONG_CHUNK ? with_group(Constant<SHORT_CHUNK>{})
+                                        : with_group(Constant<LONG_CHUNK>{});
     });
 }
 

@@ -1,98 +1,147 @@
 // grad_input[c,Y,X] = sum over y, j of vertical[Y-y,y,X-j] (grad[c,y,X-j] horizontal[j,y,X-j])
 //
-// A gather, so it needs no atomics. A thread owns a few rows of one column in a group of channels.
-// For each pixel whose window meets them, it adds the outer product of that pixel's vertical taps
-// and its weighted gradients. A warp spans 32 columns and takes one j at a time, so its loads are
-// runs along a row, and nearly all of them hit the L1 cache.
+// A gather, so it needs no atomics. A block has 8 rows and 32 columns of the result in a group of
+// channels, and its warps take turns at the rows y of the pixels whose windows meet them. A warp
+// puts those pixels' 8 vertical taps and their gradients in shared memory. Then each lane, for its
+// column and each j, adds the outer product of the taps and the weighted gradients.
 //
-// Each row y of pixels is summed apart. That keeps the error small, and lets the rows outside its
-// windows be dropped once, outside the inner loop.
+// Each row y is summed apart. That keeps the error small, and lets the rows outside its windows be
+// dropped once, outside the inner loop.
 #include "backends/cuda/ops/sepconv_tiled.cuh"
 
 namespace avk::tiled {
 namespace {
 
-#ifndef GR
-#define GR 8
-#endif
 #ifndef GU
-#define GU 7
+#define GU 13
 #endif
-constexpr int ROWS = GR, WARPS = 4, UNROLL = GU;
+#ifndef GW
+#define GW 4
+#endif
+#ifndef GB
+#define GB 4
+#endif
+constexpr int ROWS = 8, GROUP = 4, WARPS = GW;
+constexpr int SPAN = 3 * WARP;         // pixels of a row that are in shared memory together,
+constexpr int REACH = SPAN - WARP + 1; // which serve this many horizontal taps
+constexpr int BATCH = GU;              // horizontal taps that are loaded together
+
+// Three float4s: an odd count avoids bank conflicts.
+struct alignas(16) Pixel {
+    float downs[ROWS], grads[GROUP];
+};
+
+union WarpMemory {
+    Pixel pixels[SPAN];
+    float totals[ROWS][GROUP][WARP];
+};
 
 template <typename T>
-__global__ void __launch_bounds__(WARPS *WARP, 4)
+__global__ void __launch_bounds__(WARPS *WARP, GB)
     sepconv_input_gradient(Planes<T> vertical, Planes<T> horizontal, Planes<T> grad_output,
                            Planes<T> grad_input, int rows, int columns, Sizes sizes, Grid grid) {
-    const Block block(grid, WARPS * ROWS);
-    const int top = block.top + threadIdx.x / WARP * ROWS, column = block.left + threadIdx.x % WARP;
-    const int first_channel = block.part * GROUP, tall = sizes.along, wide = sizes.across;
-    const int first_j = max(block.left - sizes.width + 1, 0), end_j = min(block.left + TILE, wide);
-    const auto inside = [&](int j) {
-        return j < end_j && unsigned(column - j) < unsigned(sizes.width);
-    };
+    __shared__ WarpMemory memory[WARPS];
+    const Block block(grid, ROWS);
+    const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), lane = threadIdx.x % WARP;
+    const int top = block.top, column = block.left + lane, first_channel = block.part * GROUP;
+    const int tall = sizes.along, wide = min(sizes.across, block.left + WARP);
+    const auto inside = [&](int x) { return unsigned(x) < unsigned(sizes.width); };
+    Pixel *pixels = memory[warp].pixels;
     float totals[ROWS][GROUP] = {};
 
     await_previous();
-    for (int y = max(top - tall + 1, 0); y < min(top + ROWS, sizes.height); y++) {
-        // These point at the pixel of the lap's first j.
-        const T *downs[ROWS], *grads[GROUP],
-            *rights = horizontal.at(block.n, 0, y, column) - first_j;
+    for (int first_j = max(block.left - sizes.width + 1, 0); first_j < wide; first_j += REACH)
+        for (int y = max(top - tall + 1, 0) + warp; y < min(top + ROWS, sizes.height); y += WARPS) {
+            // pixels[at] is column `column - lane + at - (count - 1) - first_j`, or zeros outside.
+            const int count = min(wide - first_j, REACH);
+            T downs[SPAN / WARP][ROWS] = {}, grads[SPAN / WARP][GROUP] = {};
 #pragma unroll
-        for (int r = 0; r < ROWS; r++)
-            downs[r] = advance(vertical.at(block.n, 0, y, column) - first_j,
-                               min(max(top + r - y, 0), tall - 1), vertical.plane_bytes);
+            for (int k = 0; k < SPAN / WARP; k++) {
+                const int x = column + k * WARP - (count - 1) - first_j;
+                if (!inside(x) || k * WARP + lane >= WARP + count - 1) continue;
+                const T *down = vertical.at(block.n, 0, y, x),
+                        *grad = grad_output.at(block.n, 0, y, x);
 #pragma unroll
-        for (int c = 0; c < GROUP; c++)
-            grads[c] = advance(grad_output.at(block.n, 0, y, column) - first_j,
-                               min(first_channel + c, sizes.channels - 1), grad_output.plane_bytes);
+                for (int r = 0; r < ROWS; r++)
+                    downs[k][r] =
+                        *advance(down, min(max(top + r - y, 0), tall - 1), vertical.plane_bytes);
+#pragma unroll
+                for (int c = 0; c < GROUP; c++)
+                    grads[k][c] = *advance(grad, min(first_channel + c, sizes.channels - 1),
+                                           grad_output.plane_bytes);
+            }
+            const T *rights = horizontal.at(block.n, first_j, y, column) - first_j;
+            const auto load_right = [&](int j) {
+                return j < count && inside(column - first_j - j)
+                           ? *(advance(rights, j, horizontal.plane_bytes) - j)
+                           : T{};
+            };
+            T coming[BATCH];
+#pragma unroll
+            for (int b = 0; b < BATCH; b++) coming[b] = load_right(b);
+            __syncwarp();
+#pragma unroll
+            for (int k = 0; k < SPAN / WARP; k++) {
+                if (k * WARP + lane >= WARP + count - 1) break;
+                Pixel pixel;
+#pragma unroll
+                for (int r = 0; r < ROWS; r++) pixel.downs[r] = downs[k][r];
+#pragma unroll
+                for (int c = 0; c < GROUP; c++) pixel.grads[c] = grads[k][c];
+                pixels[k * WARP + lane] = pixel;
+            }
+            __syncwarp();
 
-        float sums[ROWS][GROUP] = {};
+            float sums[ROWS][GROUP] = {};
 #pragma unroll 1
-        for (int lap = first_j; lap < end_j; lap += UNROLL) {
-            T right[UNROLL];
+            for (int lap = 0; lap < count; lap += BATCH) {
+                float right[BATCH];
 #pragma unroll
-            for (int u = 0; u < UNROLL; u++)
-                right[u] =
-                    inside(lap + u) ? advance(rights, lap + u, horizontal.plane_bytes)[-u] : T{};
+                for (int b = 0; b < BATCH; b++) right[b] = coming[b];
+                if (lap + BATCH < count)
 #pragma unroll
-            for (int u = 0; u < UNROLL; u++) {
-                if (!inside(lap + u)) continue;
-                float factors[GROUP];
+                    for (int b = 0; b < BATCH; b++) coming[b] = load_right(lap + BATCH + b);
 #pragma unroll
-                for (int c = 0; c < GROUP; c++) factors[c] = float(grads[c][-u]) * float(right[u]);
+                for (int b = 0; b < BATCH; b++) {
+                    if (lap + b >= count) break;
+                    const Pixel pixel = pixels[lane + count - 1 - lap - b];
 #pragma unroll
-                for (int r = 0; r < ROWS; r++) {
-                    const float down = downs[r][-u];
+                    for (int c = 0; c < GROUP; c++) {
+                        const float factor = pixel.grads[c] * right[b];
 #pragma unroll
-                    for (int c = 0; c < GROUP; c++) sums[r][c] = fmaf(down, factors[c], sums[r][c]);
+                        for (int r = 0; r < ROWS; r++)
+                            sums[r][c] = fmaf(pixel.downs[r], factor, sums[r][c]);
+                    }
                 }
             }
-            rights -= UNROLL;
 #pragma unroll
-            for (const T *&at : downs) at -= UNROLL;
+            for (int r = 0; r < ROWS; r++)
 #pragma unroll
-            for (const T *&at : grads) at -= UNROLL;
+                for (int c = 0; c < GROUP; c++)
+                    if (unsigned(top + r - y) < unsigned(tall)) totals[r][c] += sums[r][c];
         }
-#pragma unroll
-        for (int r = 0; r < ROWS; r++)
-#pragma unroll
-            for (int c = 0; c < GROUP; c++)
-                if (unsigned(top + r - y) < unsigned(tall)) totals[r][c] += sums[r][c];
-    }
 
+    __syncwarp();
 #pragma unroll
     for (int r = 0; r < ROWS; r++)
 #pragma unroll
-        for (int c = 0; c < GROUP; c++)
-            if (top + r < rows && column < columns && first_channel + c < sizes.channels)
-                *grad_input.at(block.n, first_channel + c, top + r, column) = T(totals[r][c]);
+        for (int c = 0; c < GROUP; c++) memory[warp].totals[r][c][lane] = totals[r][c];
+    __syncthreads();
+    for (int r = warp; r < min(ROWS, rows - top); r += WARPS)
+#pragma unroll
+        for (int c = 0; c < GROUP; c++) {
+            float total = 0;
+#pragma unroll
+            for (const WarpMemory &each : memory) total += each.totals[r][c][lane];
+            if (column < columns && first_channel + c < sizes.channels)
+                *grad_input.at(block.n, first_channel + c, top + r, column) = T(total);
+        }
 }
 
 } // namespace
 
 Grid input_gradient_grid(const avk_sepconv_backward_desc &op) {
-    return {op.input, avk_ceil_div(op.input.shape[1], GROUP), WARPS * ROWS};
+    return {op.input, avk_ceil_div(op.input.shape[1], GROUP), ROWS};
 }
 
 avk_status run_input_gradient(const avk_call *call) {

@@ -10,35 +10,44 @@ namespace avk {
 namespace tiled {
 namespace {
 
-template <typename T, Axis AXIS, int TAPS>
+template <typename T, Axis AXIS, int TAPS, int GROUP>
 __global__ void __launch_bounds__(THREADS, resident_blocks(TAPS))
     sepconv_tap_gradient(Planes<T> input, Planes<T> other_taps, Planes<T> grad_output,
                          Planes<T> grad_taps, bool aligned, Sizes sizes, Grid grid) {
-    __shared__ Patch<AXIS, TAPS> patch;
     const Block block(grid);
     const Run<AXIS> run(block, sizes);
     const Chunk<TAPS> chunk(block.part, sizes.along);
     float sums[TAPS][RUN] = {};
 
     await_previous();
-    for (int first_channel = 0; first_channel < sizes.channels; first_channel += GROUP) {
-        const RunView<T> grad_view(grad_output, block.n, run);
-        T grads[GROUP][RUN];
+    for (int first_channel = 0; first_channel < sizes.channels; first_channel += GROUP)
+        for (int first_line = 0; first_line < sizes.across; first_line += BAND) {
+            const Patch<AXIS, TAPS, GROUP> patch(first_line, sizes);
+            const RunView<T> held(grad_output, block.n, run), streamed(other_taps, block.n, run);
+            T loaded[GROUP][RUN], coming[patch.AHEAD][RUN];
+            patch.fill(input, block, sizes, first_channel, chunk.first);
 #pragma unroll
-        for (int c = 0; c < GROUP; c++)
-            grad_view.load(min(first_channel + c, sizes.channels - 1), grads[c]);
+            for (int c = 0; c < GROUP; c++)
+                held.load(min(first_channel + c, sizes.channels - 1), loaded[c]);
+            patch.prime(streamed, coming);
+            float grads[GROUP][RUN];
+#pragma unroll
+            for (int c = 0; c < GROUP; c++)
+#pragma unroll
+                for (int p = 0; p < RUN; p++)
+                    grads[c][p] = first_channel + c < sizes.channels ? float(loaded[c][p]) : 0.f;
 
-        patch.walk(input, RunView<T>(other_taps, block.n, run), block, run, sizes, first_channel,
-                   chunk.first, [&](int c, const float *values, const float *weights) {
+            patch.walk(streamed, coming, run,
+                       [&](int c, const float *values, const float *weights) {
 #pragma unroll
-                       for (int p = 0; p < RUN; p++) {
-                           const float factor = float(grads[c][p]) * weights[p];
+                           for (int p = 0; p < RUN; p++) {
+                               const float factor = grads[c][p] * weights[p];
 #pragma unroll
-                           for (int k = 0; k < TAPS; k++)
-                               sums[k][p] = fmaf(factor, values[p + k], sums[k][p]);
-                       }
-                   });
-    }
+                               for (int k = 0; k < TAPS; k++)
+                                   sums[k][p] = fmaf(factor, values[p + k], sums[k][p]);
+                           }
+                       });
+        }
 
     const RunView<T> result(grad_taps, block.n, run, aligned);
 #pragma unroll
@@ -52,10 +61,11 @@ avk_status run_tap_gradient(const avk_call *call, const avk_tensor &result,
     if (!avk_present(&result)) return AVK_OK;
     const auto &op = desc_of<avk_sepconv_backward_desc>(call);
     const Sizes sizes(op.input, result, other_taps);
-    return with_type_and_chunk(call, sizes.along, [&](auto type, auto taps) {
+    return with_shape(call, sizes, [&](auto type, auto taps, auto group) {
         const Grid grid(result, avk_ceil_div(sizes.along, taps()));
-        return launch(call, sepconv_tap_gradient<decltype(type), AXIS, taps()>, grid.launch(),
-                      op.input, other_taps, op.grad_output, result,
+        return launch(call, sepconv_tap_gradient<decltype(type), AXIS, taps(), group()>,
+                      grid.launch(THREADS, Patch<AXIS, taps(), group()>::bytes(sizes)), op.input,
+                      other_taps, op.grad_output, result,
                       avk_rows_aligned(&result, RUN * sizeof type), sizes, grid);
     });
 }
@@ -67,7 +77,7 @@ bool accepts(const avk_call *call) {
         if (!fits_planes(*tensor)) return false;
     for (const avk_tensor *taps : {&op.grad_vertical, &op.grad_horizontal})
         if (avk_present(taps) &&
-            (taps->shape[1] < FEWEST_TAPS || Grid(*taps, taps->shape[1]).blocks > MAX_GRID_X))
+            (taps->shape[1] < SHORT_CHUNK || Grid(*taps, taps->shape[1]).blocks > MAX_GRID_X))
             return false;
     return call->dtype != AVK_FLOAT64 && !op.compensated &&
            input_gradient_grid(op).blocks <= MAX_GRID_X;
