@@ -90,7 +90,6 @@ def test_ddp_under_torchrun_gives_the_gradients_of_one_process(tmp_path):
     model, batch = ddp_worker.model_and_batch()
     ddp_worker.loss(model, batch).backward()
     for rank in range(2):
-        for ours, parameter in zip(
-            torch.load(tmp_path / f"{rank}.pt"), model.parameters(), strict=True
-        ):
+        saved = torch.load(tmp_path / f"{rank}.pt", weights_only=True)
+        for ours, parameter in zip(saved, model.parameters(), strict=True):
             assert_near(ours, parameter.grad)
