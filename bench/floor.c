@@ -50,6 +50,9 @@ static double burst(const target *t) {
 #ifdef AVK_WITH_CUDA
     if (t->info.memory == AVK_MEMORY_CUDA) return burst_cuda(t->info.index);
 #endif
+#ifdef AVK_WITH_OPENCL
+    if (t->info.memory == AVK_MEMORY_OPENCL && t->info.is_gpu) return burst_opencl(t->context);
+#endif
     return t->info.is_gpu ? 0 : burst_cpu();
 }
 

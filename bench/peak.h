@@ -11,6 +11,7 @@ extern "C" {
 
 double burst_cpu(void);
 double burst_cuda(int device);
+double burst_opencl(avk_context *context);
 
 #ifdef __cplusplus
 }

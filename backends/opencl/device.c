@@ -75,6 +75,7 @@ static avk_status open_on(const avk_opencl_handles *handles, avk_device **result
     avk_cl_device *device = memory;
     *device = (avk_cl_device){.id = handles->device, .lock = AVK_MUTEX_INIT};
     avk_status status = read_limits(device);
+    if (status == AVK_OK) status = avk_cl_create_builds(device);
     if (status == AVK_OK) status = acquire(device, handles->context, handles->queue);
     if (status == AVK_OK)
         *result = &device->head;

@@ -15,7 +15,7 @@ typedef struct avk_cl_device {
     bool rounds_division; /* can round division and square roots correctly */
 
     avk_mutex lock;              /* guards the rest */
-    struct avk_cl_build *builds; /* a list that only grows */
+    struct avk_cl_build *builds; /* a table whose entries, once taken, stay */
     cl_mem spare;                /* scratch memory, kept for the default queue's next call */
     size_t spare_bytes;
 } avk_cl_device;

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LOADER "libOpenCL.so.1"
-
 enum { MAX_PLATFORMS = 32, MAX_ENTRIES = 64, TEXT_SIZE = 1024 };
 
 avk_cl_functions avk_cl;
@@ -16,14 +14,14 @@ static bool tried_loading, loaded_after_fork;
 static void load(void) {
     tried_loading = true;
     loaded_after_fork = avk_is_forked_child();
-    void *library = avk_load_library(LOADER);
+    void *library = avk_load_library(AVK_CL_LOADER);
     if (!library) {
-        load_failure = "no OpenCL loader (" LOADER ") was found";
+        load_failure = "no OpenCL loader (" AVK_CL_LOADER ") was found";
         return;
     }
 #define LOAD(name)                                                                                 \
     if (!avk_load_symbol(library, "cl" #name, (void *)&avk_cl.name))                               \
-        load_failure = "the OpenCL loader (" LOADER ") lacks cl" #name;
+        load_failure = "the OpenCL loader (" AVK_CL_LOADER ") lacks cl" #name;
     AVK_FOR_EACH_CL_FUNCTION(LOAD)
 }
 

@@ -6,6 +6,7 @@
 
 enum {
     MAX_KERNELS = 12,
+    MAX_BUILDS = 3 * (AVK_OP_COUNT * AVK_CL_MAX_PROGRAMS + 1), /* for three types, and the copier */
     LARGEST_GROUP = 256,   /* no GPU gains from more, and AMD's allow no more */
     MOST_GROUPS = 1 << 22, /* keeps a launch of such groups within 32 bits */
 };
@@ -17,8 +18,7 @@ typedef struct built_kernel {
 } built_kernel;
 
 typedef struct avk_cl_build {
-    struct avk_cl_build *next;
-    const avk_cl_program *program;
+    const avk_cl_program *program; /* NULL: a free entry */
     avk_dtype dtype;
     avk_mutex lock; /* held while building, and from a launch's first argument until it is queued */
     cl_uint count;  /* 0: not built */
@@ -149,16 +149,11 @@ static avk_status make(const avk_cl_device *device, build *b) {
 static avk_status obtain(avk_cl_device *device, const avk_cl_program *program, avk_dtype dtype,
                          build **result) {
     avk_lock(&device->lock);
-    build *b = device->builds;
-    while (b && (b->program != program || b->dtype != dtype)) b = b->next;
-    void *memory;
-    if (!b && avk_host_alloc(sizeof *b, &memory) == AVK_OK) {
-        b = memory;
-        *b = (build){device->builds, program, dtype, AVK_MUTEX_INIT};
-        device->builds = b;
-    }
+    build *b = device->builds, *end = b + MAX_BUILDS;
+    while (b < end && b->program && (b->program != program || b->dtype != dtype)) b++;
+    if (b < end && !b->program) *b = (build){program, dtype, AVK_MUTEX_INIT};
     avk_unlock(&device->lock);
-    if (!b) return AVK_ERROR_DEVICE; /* an earlier launch of the call may have written */
+    if (b == end) return avk_fail(AVK_ERROR_DEVICE, "the table of programs is full");
     avk_lock(&b->lock);
     const avk_status status = b->count ? AVK_OK : make(device, b);
     avk_unlock(&b->lock);
@@ -171,13 +166,17 @@ avk_status avk_cl_prepare(avk_cl_device *device, const avk_cl_program *program, 
     return has_room(device, program) ? obtain(device, program, dtype, &b) : AVK_OK;
 }
 
+/* The table is whole from the start, so that no launch can run out of host memory. */
+avk_status avk_cl_create_builds(avk_cl_device *device) {
+    void *memory;
+    AVK_TRY(avk_host_alloc(MAX_BUILDS * sizeof(build), &memory));
+    device->builds = memset(memory, 0, MAX_BUILDS * sizeof(build));
+    return AVK_OK;
+}
+
 void avk_cl_release_builds(avk_cl_device *device) {
-    while (device->builds) {
-        build *b = device->builds;
-        device->builds = b->next;
-        release_kernels(b);
-        avk_host_free(b);
-    }
+    for (int i = 0; device->builds && i < MAX_BUILDS; i++) release_kernels(&device->builds[i]);
+    avk_host_free(device->builds);
 }
 
 bool avk_cl_takes_type(const avk_call *call) {

@@ -5,6 +5,7 @@
 #include "backends/opencl/device.h"
 
 enum {
+    AVK_CL_MAX_PROGRAMS = 4,
     AVK_CL_MAX_SOURCES = 2,
     AVK_CL_MAX_CONSTANTS = 16,
     AVK_CL_TILE_BYTES = 32768,  /* the local memory that a tiled program may use */
@@ -31,7 +32,7 @@ typedef struct avk_cl_program {
 /* An op's kernels, best first, and every program that they launch. Both lists end at a zero. */
 typedef struct avk_cl_op {
     avk_kernel kernels[3];
-    const avk_cl_program *programs[5];
+    const avk_cl_program *programs[AVK_CL_MAX_PROGRAMS + 1];
 } avk_cl_op;
 
 #define AVK_DECLARE_CL_OP(name) extern const avk_cl_op avk_opencl_##name;
@@ -39,6 +40,8 @@ AVK_FOR_EACH_OP(AVK_DECLARE_CL_OP)
 
 /* Builds the program, unless it is built already or the device is too small for it. */
 avk_status avk_cl_prepare(avk_cl_device *device, const avk_cl_program *program, avk_dtype dtype);
+
+avk_status avk_cl_create_builds(avk_cl_device *device);
 void avk_cl_release_builds(avk_cl_device *device);
 
 /* The `accepts` of a general kernel: anything but float64. */

@@ -1,0 +1,2 @@
+/* A loader that has none of OpenCL's functions. */
+const int empty_loader = 1;
