@@ -56,10 +56,13 @@ static void allow(const problem *exact, problem *allowed) {
         "W=" WIDE_EDGES " H=3/6 C=3/4/1 I=5/9 J=9/5/13/31",                                        \
         "H=47/49/64/65/97/130 W=12/8 C=2/1 I=31/5/13 J=5/13", "H=1/3/26/5 W=1/3/9/68 C=4/3/1/3",   \
         "H=5/6 W=17/16 C=1/8/3/2/7/4/2/1 I=1/2/31/49/50/52/57/65 J=1/31/2/57/50/52/49/70",         \
-        "H=2 W=3 C=2 I=200/3 J=3/200", "N=0/3 H=4 I=5 J=5",                                        \
-        "H=6 W=18 C=3 values=frame compensated=1 l2=1e-7",                                         \
+        "H=7/8/9/17/41/70/2 W=33/31/64/15/8/16/100 C=1/2/1/5/1 I=25/26/41/42/16/3/55 "             \
+        "J=26/25/17/3/42/41/56",                                                                   \
+        "N=2 H=18 W=44 C=4/3 I=17/31 J=17/31 margin=0/5", "H=2 W=3 C=2 I=200/3 J=3/200",           \
+        "N=0/3 H=4 I=5 J=5", "H=6 W=18 C=3 values=frame compensated=1 l2=1e-7",                    \
         "H=7 W=19 C=5 I=5 J=9 compensated=1 input.nan=0/1 input.inf=1/0",                          \
-        "H=6 W=16 values=peaked", "H=6 W=16 C=3 input.scale=1e-20/255/1e20" WIDE_TYPES,            \
+        "H=6/17 W=16/40 C=4/1 values=peaked",                                                      \
+        "H=6 W=16 C=3 input.scale=1e-20/255/1e20" WIDE_TYPES,                                      \
         "H=6 W=16 C=1 vertical.scale=1e-15/1e15/1e15 horizontal.scale=1e15/1e-15/1e15" WIDE_TYPES, \
         "H=14 W=40 C=2/4 I=51/5 J=51/5 values=mixed" WIDE_TYPES,                                   \
         "H=30/9 W=40/70 C=2 I=13/51 J=13/51 input.nan=1/1/0/0 input.inf=0/0/1/1",                  \
