@@ -1,9 +1,10 @@
 /* CUDA devices, their memory and their streams. */
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "backends/cuda/device.h"
 
-enum { OLDEST_ARCH = 75 };
+enum { OLDEST_ARCH = 75, MAX_DEVICES = 64 };
 
 /* Scratch memory up to this much stays in the pool between calls. */
 #define KEPT_SCRATCH (UINT64_C(256) << 20)
@@ -65,6 +66,24 @@ static void explain_absence(cudaError_t error, avk_device_info *info) {
                  avk_is_forked_child() ? " (CUDA does not survive a fork)" : "");
 }
 
+/* Whether a card can run this build shows only once it has a context, which listing must not
+ * create. So opening a device notes the error for the list. */
+static _Atomic cudaError_t probe_errors[MAX_DEVICES];
+
+static void explain_unfit(const struct cudaDeviceProp *card, cudaError_t error,
+                          avk_device_info *info) {
+    if (card->major * 10 + card->minor < OLDEST_ARCH)
+        snprintf(info->reason, sizeof info->reason,
+                 "the card has compute capability %d.%d, and avkern needs 7.5 or later",
+                 card->major, card->minor);
+    else if (error != cudaSuccess)
+        snprintf(info->reason, sizeof info->reason,
+                 "it needs a build for compute capability %d.%d, or one with PTX and a driver for "
+                 "CUDA %d.%d or later (%s)",
+                 card->major, card->minor, CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10,
+                 cudaGetErrorString(error));
+}
+
 static bool describe(int index, avk_device_info *info) {
     info->is_gpu = 1;
     info->memory = AVK_MEMORY_CUDA;
@@ -74,7 +93,7 @@ static bool describe(int index, avk_device_info *info) {
         explain_absence(error == cudaSuccess ? cudaErrorNoDevice : error, info);
         return index == 0;
     }
-    if (index >= count) return false;
+    if (index >= count || index >= MAX_DEVICES) return false;
     snprintf(info->name, sizeof info->name, "cuda:%d", index);
     struct cudaDeviceProp card;
     error = cudaGetDeviceProperties(&card, index);
@@ -83,11 +102,8 @@ static bool describe(int index, avk_device_info *info) {
         return true;
     }
     snprintf(info->description, sizeof info->description, "%.127s", card.name);
-    info->available = card.major * 10 + card.minor >= OLDEST_ARCH;
-    if (!info->available)
-        snprintf(info->reason, sizeof info->reason,
-                 "the card has compute capability %d.%d, and avkern needs 7.5 or later", card.major,
-                 card.minor);
+    explain_unfit(&card, probe_errors[index], info);
+    info->available = !*info->reason;
     return true;
 }
 
@@ -125,12 +141,11 @@ static avk_status inspect(int index, avk_cuda_device *device) {
     device->l2_bytes = card.l2CacheSize;
     const cudaError_t error = avk_cuda_probe(device);
     if (error == cudaSuccess) return create_pool(index, device);
+    if (error == cudaErrorMemoryAllocation) return avk_cuda_status(error, "loading the kernels");
     cudaGetLastError();
-    return avk_fail(AVK_ERROR_NO_DEVICE,
-                    "cuda:%d, of compute capability %d.%d, cannot run this build (%s): it needs a "
-                    "build for that card, or a driver for CUDA %d.%d or later to compile the PTX",
-                    index, card.major, card.minor, cudaGetErrorString(error), CUDART_VERSION / 1000,
-                    CUDART_VERSION % 1000 / 10);
+    avk_device_info info;
+    explain_unfit(&card, probe_errors[index] = error, &info);
+    return avk_fail(AVK_ERROR_NO_DEVICE, "cuda:%d is not available: %s", index, info.reason);
 }
 
 /* The primary context stays retained for good, as under the runtime API: releasing it could destroy

@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define AVK_VERSION_MAJOR 0
-#define AVK_VERSION_MINOR 1
+#define AVK_VERSION_MAJOR 1
+#define AVK_VERSION_MINOR 0
 #define AVK_VERSION_PATCH 0
 
 #if defined(__GNUC__)

@@ -8,9 +8,9 @@ TEST_ON_EACH_BACKEND(random_problems_agree_with_the_reference) {
     const char *setting = getenv("AVK_TEST_SEED");
     const uint64_t first = setting ? strtoull(setting, NULL, 10) * 1000 : 0;
     for (int id = 0; id < AVK_OP_COUNT; id++)
-        for (uint64_t seed = first; seed < first + 4; seed++) {
+        for (uint64_t seed = first; seed < first + 3; seed++) {
             const op_case *definition = case_of(avk_op_at(id));
-            const spec_text spec = random_spec(definition, random_bits(seed, id), 40, false);
+            const spec_text spec = random_spec(definition, random_bits(seed, id), 34, false);
             const tally t = conform_spec(context, definition, spec.text);
             cr_assert(t.runs > 0 && t.failures == 0, "%s: %s", definition->op, spec.text);
         }

@@ -1,4 +1,4 @@
-/* CUDA's glue: streams, graphs, and the calling thread's state. */
+/* CUDA's glue: streams, graphs, the calling thread's state, and cards that cannot be used. */
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -115,4 +115,21 @@ Test(cuda, the_threads_current_context_is_left_alone) {
     enqueue(context, &q, NULL);
     finish(context, &q, NULL);
     cr_assert(get_current(&current) == 0 && current == NULL);
+}
+
+/* The driver is told to pass over the machine code, and not to compile the PTX. */
+Test(cuda, a_card_that_cannot_run_the_build_is_passed_over_and_explained) {
+    setenv("CUDA_FORCE_PTX_JIT", "1", 1);
+    setenv("CUDA_DISABLE_PTX_JIT", "1", 1);
+    avk_device_info info = {.size = sizeof info};
+    assert_ok(avk_device_at(0, &info));
+    if (!info.available) open_or_skip("cuda");
+    avk_context *context;
+    assert_refused(avk_open("cuda", &context), AVK_ERROR_NO_DEVICE, "a driver for CUDA");
+    assert_ok(avk_device_at(0, &info));
+    cr_assert(!info.available && strstr(info.reason, "compute capability"), "%s", info.reason);
+    assert_ok(avk_open("auto", &context));
+    assert_ok(avk_context_device(context, &info));
+    cr_assert_neq(info.memory, AVK_MEMORY_CUDA);
+    avk_close(context);
 }
