@@ -5,13 +5,6 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/processor.h"
 
-#define TUNED_OPS(X)                                                                               \
-    X(sepconv)                                                                                     \
-    X(sepconv_backward)                                                                            \
-    X(costvol) X(costvol_backward) X(alias_free_snake) X(alias_free_snake_backward)                \
-        X(balancer_backward) X(denoise_step) X(denoise_step_backward) X(correlation)               \
-            X(correlation_backward)
-
 #define REFERENCE(op) &avk_reference_##op,
 #define SCALAR(op) &avk_scalar_##op,
 #define AVX2(op) &avk_avx2_##op,
@@ -24,12 +17,12 @@ static const char *const isa_names[AVK_ISA_COUNT] = {
 /* The rows of other architectures' sets are null. The reference comes after every set. */
 static const avk_kernel *const kernels[AVK_ISA_COUNT + 1][AVK_OP_COUNT] = {
 #if defined(__x86_64__)
-    [AVK_AVX512] = {TUNED_OPS(AVX512)},
-    [AVK_AVX2] = {TUNED_OPS(AVX2)},
+    [AVK_AVX512] = {AVK_FOR_EACH_OP(AVX512)},
+    [AVK_AVX2] = {AVK_FOR_EACH_OP(AVX2)},
 #elif defined(__aarch64__)
-    [AVK_NEON] = {TUNED_OPS(NEON)},
+    [AVK_NEON] = {AVK_FOR_EACH_OP(NEON)},
 #endif
-    [AVK_SCALAR] = {TUNED_OPS(SCALAR)},
+    [AVK_SCALAR] = {AVK_FOR_EACH_OP(SCALAR)},
     [AVK_ISA_COUNT] = {AVK_FOR_EACH_OP(REFERENCE)},
 };
 

@@ -9,6 +9,7 @@ typedef int32_t ivec __attribute__((vector_size(32)));
 typedef uint32_t uvec __attribute__((vector_size(32)));
 typedef uint16_t hvec __attribute__((vector_size(16)));
 typedef ivec mask;
+typedef float quad __attribute__((vector_size(16)));
 
 #define NEAREST (_MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)
 
@@ -35,6 +36,7 @@ INLINE vec from_float16(hvec h)             { return _mm256_cvtph_ps((__m128i)h)
 INLINE hvec to_float16(vec a)               { return (hvec)_mm256_cvtps_ph(a, _MM_FROUND_NINT); }
 INLINE uvec widen_halves(hvec h)            { return (uvec)_mm256_cvtepu16_epi32((__m128i)h); }
 
+INLINE quad qfma(quad a, float b, quad c)   { return _mm_fmadd_ps(a, _mm_set1_ps(b), c); }
 INLINE void stream(float *to, vec a)        { _mm256_stream_ps(to, a); }
 // clang-format on
 
@@ -45,4 +47,16 @@ INLINE dvec to_double(vec a, int part) {
 INLINE hvec narrow_to_halves(uvec u) {
     return (hvec)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)u),
                                   _mm256_extracti128_si256((__m256i)u, 1));
+}
+
+INLINE void zip(vec *to, vec a, vec b) {
+    const vec low = _mm256_unpacklo_ps(a, b), high = _mm256_unpackhi_ps(a, b);
+    to[0] = _mm256_permute2f128_ps(low, high, 0x20);
+    to[1] = _mm256_permute2f128_ps(low, high, 0x31);
+}
+
+INLINE void unzip(vec *to, vec a, vec b) {
+    const vec low = _mm256_permute2f128_ps(a, b, 0x20), high = _mm256_permute2f128_ps(a, b, 0x31);
+    to[0] = _mm256_shuffle_ps(low, high, _MM_SHUFFLE(2, 0, 2, 0));
+    to[1] = _mm256_shuffle_ps(low, high, _MM_SHUFFLE(3, 1, 3, 1));
 }

@@ -9,6 +9,7 @@ typedef int32_t ivec __attribute__((vector_size(64)));
 typedef uint32_t uvec __attribute__((vector_size(64)));
 typedef uint16_t hvec __attribute__((vector_size(32)));
 typedef __mmask16 mask;
+typedef float quad __attribute__((vector_size(16)));
 
 #define NEAREST (_MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)
 
@@ -36,11 +37,24 @@ INLINE hvec to_float16(vec a)               { return (hvec)_mm512_maskz_cvtps_ph
 INLINE uvec widen_halves(hvec h)            { return (uvec)_mm512_cvtepu16_epi32((__m256i)h); }
 INLINE hvec narrow_to_halves(uvec u)        { return (hvec)_mm512_cvtepi32_epi16((__m512i)u); }
 
+INLINE quad qfma(quad a, float b, quad c)   { return _mm_fmadd_ps(a, _mm_set1_ps(b), c); }
 INLINE void stream(float *to, vec a)        { _mm512_stream_ps(to, a); }
 // clang-format on
 
 INLINE dvec to_double(vec a, int part) {
     return _mm512_cvtps_pd(part ? _mm512_extractf32x8_ps(a, 1) : _mm512_castps512_ps256(a));
+}
+
+INLINE void zip(vec *to, vec a, vec b) {
+    const ivec low = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    to[0] = _mm512_permutex2var_ps(a, (__m512i)low, b);
+    to[1] = _mm512_permutex2var_ps(a, (__m512i)(low + 8), b);
+}
+
+INLINE void unzip(vec *to, vec a, vec b) {
+    const ivec even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    to[0] = _mm512_permutex2var_ps(a, (__m512i)even, b);
+    to[1] = _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
 }
 
 #define HAS_PARTIAL_MOVES

@@ -9,6 +9,7 @@ typedef int32x4_t ivec;
 typedef uint32x4_t uvec;
 typedef uint16x4_t hvec;
 typedef uint32x4_t mask;
+typedef float32x4_t quad;
 
 // clang-format off
 INLINE vec splat(float value)               { return vdupq_n_f32(value); }
@@ -34,9 +35,20 @@ INLINE hvec to_float16(vec a)               { return vreinterpret_u16_f16(vcvt_f
 INLINE uvec widen_halves(hvec h)            { return vmovl_u16(h); }
 INLINE hvec narrow_to_halves(uvec u)        { return vmovn_u32(u); }
 
+INLINE quad qfma(quad a, float b, quad c)   { return vfmaq_n_f32(c, a, b); }
 INLINE void stream(float *to, vec a)        { vst1q_f32(to, a); } /* the core detects streams */
 // clang-format on
 
 INLINE dvec to_double(vec a, int part) {
     return part ? vcvt_high_f64_f32(a) : vcvt_f64_f32(vget_low_f32(a));
+}
+
+INLINE void zip(vec *to, vec a, vec b) {
+    to[0] = vzip1q_f32(a, b);
+    to[1] = vzip2q_f32(a, b);
+}
+
+INLINE void unzip(vec *to, vec a, vec b) {
+    to[0] = vuzp1q_f32(a, b);
+    to[1] = vuzp2q_f32(a, b);
 }

@@ -11,6 +11,7 @@ typedef int32_t ivec;
 typedef uint32_t uvec;
 typedef uint16_t hvec;
 typedef unsigned mask;
+typedef float quad __attribute__((vector_size(16)));
 
 // clang-format off
 INLINE vec splat(float value)               { return value; }
@@ -30,12 +31,23 @@ INLINE vec pick(mask m, vec yes, vec no)    { return m ? yes : no; }
 INLINE vec add_where(mask m, vec a, vec b)  { return a + avk_float_from_bits(-m & avk_bits_of_float(b)); }
 INLINE unsigned lanes_of(mask m)            { return m; }
 
-INLINE ivec to_int(vec a)                   { return (ivec)a; }
+INLINE ivec to_int(vec a)                   { return fabsf(a) < 0x1p31f ? (ivec)a : 0; }
 INLINE dvec to_double(vec a, int part)      { return (void)part, a; }
 INLINE vec from_float16(hvec h)             { return avk_from_float16(h); }
 INLINE hvec to_float16(vec a)               { return avk_to_float16(a); }
 INLINE uvec widen_halves(hvec h)            { return h; }
 INLINE hvec narrow_to_halves(uvec u)        { return (hvec)u; }
 
+INLINE quad qfma(quad a, float b, quad c)   { return a * b + c; }
 INLINE void stream(float *to, vec a)        { *to = a; }
 // clang-format on
+
+INLINE void zip(vec *to, vec a, vec b) {
+    to[0] = a;
+    to[1] = b;
+}
+
+INLINE void unzip(vec *to, vec a, vec b) {
+    to[0] = a;
+    to[1] = b;
+}

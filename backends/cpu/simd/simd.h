@@ -10,6 +10,8 @@
  *   add_where(m, a, b)      a + b where m is set, else a
  *   lanes_of(m)             the mask as bits, lane 0 lowest
  *   to_int                  of whole numbers; anything out of range gives garbage
+ *   zip, unzip              interleave two vectors into two more, and the reverse
+ *   quad, qfma              four floats on every set, and vfma for them
  *   stream                  an aligned store that need not pass through the caches
  *
  * This file adds what can be written once in terms of those. */
@@ -97,8 +99,8 @@ INLINE double total_of_parts(const dvec *parts) {
     const dvec both = WIDE_PARTS == 2 ? parts[0] + parts[WIDE_PARTS - 1] : parts[0];
     double terms[COUNT];
     memcpy(terms, &both, sizeof terms);
-    UNROLL for (int half = COUNT / 2; half > 0; half /= 2) for (int i = 0; i < half; i++)
-        terms[i] += terms[i + half];
+    for (int half = COUNT / 2; half > 0; half /= 2)
+        for (int i = 0; i < half; i++) terms[i] += terms[i + half];
     return terms[0];
 }
 
