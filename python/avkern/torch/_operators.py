@@ -101,8 +101,10 @@ def _define(op: Op) -> None:
     torch.library.define(name, _schema(op), lib=_library, tags=_TAGS)
     _library.impl(op.name, functools.partial(_kernel, op), "CompositeExplicitAutograd")
     torch.library.register_fake(name, functools.partial(_fake, op), lib=_library)
-    for kind in ("cpu", "cuda"):
-        _library.impl(op.name, functools.partial(_autocast, op, kind), f"Autocast{kind.upper()}")
+    for kind in ("cpu", "cuda", "xpu", "mps"):
+        key = f"Autocast{kind.upper()}"
+        if hasattr(torch.DispatchKey, key):
+            _library.impl(op.name, functools.partial(_autocast, op, kind), key)
 
 
 for _op in OPS.values():

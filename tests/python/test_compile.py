@@ -1,0 +1,172 @@
+"""torch.compile, torch.export and the other tracers."""
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import avkern
+import fresh
+from problems import (
+    BALANCER,
+    DENOISE,
+    LIMITS,
+    SEPCONV,
+    SNAKE,
+    assert_near,
+    each_problem,
+    gradients,
+)
+
+
+@pytest.fixture(autouse=True)
+def forget_compilations():
+    torch.compiler.reset()
+
+
+class Module(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, tensors):
+        return self.function(*tensors)
+
+
+class OperatorCalls(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator.namespace == "avkern":
+            self.calls.append((operator, args))
+        return operator(*args, **kwargs or {})
+
+
+@each_problem
+def test_opcheck(problem, device):
+    tensors = problem.tensors(device, grad=True)
+    with OperatorCalls() as seen:
+        gradients(problem.function(*tensors), tensors)
+    assert len(seen.calls) == (2 if problem.trained else 1)
+    (forward, arguments), *backward = seen.calls
+    torch.library.opcheck(forward, (*tensors, *arguments[len(tensors) :]))
+    for operator, arguments in backward:
+        torch.library.opcheck(
+            operator, [x.detach() if torch.is_tensor(x) else x for x in arguments]
+        )
+
+
+@each_problem
+def test_one_graph_serves_every_size(problem, device):
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(problem.function, backend=counter, fullgraph=True, dynamic=True)
+    for batch, width in [(9, 17), (7, 23), (8, 20)]:
+        problem.check(problem.tensors(device, batch=batch, width=width, grad=True), compiled)
+    assert counter.frame_count == 1
+
+
+def test_inductor_trains_a_chain_of_ops(device):
+    def model(x, ver, hor, alpha):
+        frame = avkern.sepconv(x.sin(), ver.softmax(1), hor.detach())
+        frame = avkern.balance(frame.transpose(1, 2) * 2, *LIMITS, 2)
+        frame = avkern.denoise_step(frame, frame.cos(), 0.5).transpose(1, 2)
+        return avkern.alias_free_snake(frame.flatten(2), alpha) + hor.mean()
+
+    compiled = torch.compile(model, fullgraph=True, dynamic=True)
+    for width in (17, 23):
+        tensors = SEPCONV.tensors(device, width=width, grad=True)
+        tensors.append(SNAKE.tensors(device, grad=True)[1])
+        actual, expected = compiled(*tensors), model(*tensors)
+        assert_near(actual, expected)
+        for pair in zip(gradients(actual, tensors), gradients(expected, tensors), strict=True):
+            assert_near(*pair)
+
+
+def test_balance_keeps_its_backward_as_a_graphs_output(device):
+    x, grad = BALANCER.tensors(device)
+    compiled = torch.compile(
+        lambda x: avkern.balance(x, *LIMITS, 1), backend="aot_eager", fullgraph=True
+    )
+    compiled(x.requires_grad_()).backward(grad)
+    assert_near(x.grad, BALANCER.truth([x, grad])[0])
+
+
+def test_a_tensor_alpha_changes_without_compiling_again(device):
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(avkern.denoise_step, backend=counter, fullgraph=True)
+    tensors = DENOISE.tensors(device)
+    for alpha in (0.25, 0.5, 0.75):
+        assert_near(compiled(*tensors, torch.tensor(alpha)), avkern.denoise_step(*tensors, alpha))
+    assert counter.frame_count == 1
+
+
+def test_autocast_in_a_compiled_function(device):
+    x, ver, hor = SEPCONV.tensors(device, grad=True)
+    compiled = torch.compile(SEPCONV.function, backend="aot_eager", fullgraph=True)
+    with torch.autocast(device, torch.bfloat16):
+        SEPCONV.check([x, ver.bfloat16(), hor.bfloat16()], compiled)
+
+
+def test_a_compiled_function_follows_use(library_calls):
+    compiled = torch.compile(DENOISE.function, backend="aot_eager", fullgraph=True)
+    tensors = DENOISE.tensors(grad=True)
+    outside = compiled(*tensors)
+    with avkern.use("auto"):
+        inside = compiled(*tensors)
+        outside.sum().backward()
+    inside.sum().backward()
+    default, chosen, *backwards = (context for context, _ in library_calls)
+    assert default is not chosen and backwards == [default, chosen]
+
+
+@each_problem
+@pytest.mark.parametrize("strict", [False, True], ids=["traced", "strict"])
+def test_export_with_a_dynamic_batch(problem, device, strict):
+    batch, tensors = torch.export.Dim("batch", max=64), problem.tensors(device)
+    sizes = ([{0: batch} if x.ndim > 1 else None for x in tensors],)
+    program = torch.export.export(
+        Module(problem.function), (tensors,), dynamic_shapes=sizes, strict=strict
+    )
+    assert f"torch.ops.avkern.{problem.name}" in program.graph_module.code
+    problem.check(problem.tensors(device, batch=5), lambda *x: program.module()(list(x)))
+
+
+def test_a_saved_program_loads_in_another_process(tmp_path):
+    tensors, path = SNAKE.tensors(), tmp_path / "snake.pt2"
+    torch.export.save(torch.export.export(Module(SNAKE.function), (tensors,)), path)
+    output = fresh.run(f"""
+        import avkern.torch, torch
+        program = torch.export.load({str(path)!r})
+        print(program.module()(*program.example_inputs[0]).sum().item())
+    """)
+    assert float(output.split()[-1]) == pytest.approx(SNAKE.function(*tensors).sum().item())
+
+
+def test_the_first_call_may_be_a_compiled_one():
+    fresh.run("""
+        import avkern, torch
+        step = torch.compile(avkern.denoise_step, backend="aot_eager", fullgraph=True)
+        x = torch.ones(3, requires_grad=True)
+        step(x, x, 0.25).sum().backward()
+        torch.testing.assert_close(x.grad, torch.full([3], 0.5))
+    """)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "trace",
+    [
+        lambda f, x: make_fx(f)(*x),
+        lambda f, x: make_fx(f, pre_dispatch=True)(*x),
+        lambda f, x: torch.jit.trace(f, x),
+    ],
+    ids=["make_fx", "pre_dispatch", "jit"],
+)
+def test_tracers_of_real_tensors_record_the_call(trace):
+    traced = trace(lambda x, ver, hor: avkern.sepconv(x, ver, hor), tuple(SEPCONV.tensors()))
+    SEPCONV.check([x + 1 for x in SEPCONV.tensors()], traced)

@@ -1,0 +1,198 @@
+"""The functions on tensors: values, options, layouts and errors."""
+
+import dataclasses
+import inspect
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+import avkern
+import definitions
+from problems import (
+    BALANCER,
+    DENOISE,
+    LIMITS,
+    PROBLEMS,
+    SEPCONV,
+    SNAKE,
+    SOFTSPLAT,
+    TOLERANCE,
+    Problem,
+    assert_near,
+    each_problem,
+    images,
+)
+
+
+def test_signatures_are_frozen():
+    def signature(name):
+        parameters = inspect.signature(getattr(avkern, name)).parameters.values()
+        return " ".join(
+            p.name + ("" if p.default is p.empty else f"={p.default}") for p in parameters
+        )
+
+    limits = "min_mean max_mean min_rms max_rms grad_scale channel_dim"
+    assert {name: signature(name) for name in avkern.__all__ if name != "Device"} == {
+        "sepconv": "x ver hor compensated=False",
+        "costvol": "one two radius=4",
+        "correlation": "one two radius=4",
+        "alias_free_snake": "x alpha beta=None up=None down=None logscale=True",
+        "balance": f"x {limits}",
+        "balancer_backward": f"x grad {limits}",
+        "denoise_step": "latent noise alpha",
+        "softsplat": "x flow metric=None mode=sum eps=add deterministic=None",
+        "adacof": "x weight offset_y offset_x dilation=1",
+        "distance_transform": "mask",
+        "devices": "",
+        "use": "device",
+    }
+
+
+@each_problem
+@pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
+def test_values_and_gradients(problem, device, dtype):
+    problem.check(problem.tensors(device, dtype, grad=True))
+
+
+VARIANTS = [
+    Problem("costvol", images(3, 3), (), 2),
+    Problem("correlation", images(3, 3), (0,), 2),
+    Problem("alias_free_snake", lambda n, w: [(n, 3, w), (3,)], (), 2),
+    Problem("alias_free_snake", lambda n, w: [(n, 3, w), (3,), (3,)], (None, None, False), 3),
+    Problem("softsplat", images(3, 2), (), 2),
+    Problem("softsplat", images(3, 2), (None, "avg", "clip"), 2),
+    dataclasses.replace(SOFTSPLAT, options=("linear", "add")),
+    dataclasses.replace(BALANCER, options=(*LIMITS, -1)),
+]
+
+
+@pytest.mark.parametrize("problem", VARIANTS, ids=lambda p: f"{p.name}{p.options}")
+def test_options_and_their_defaults(problem, device):
+    problem.check(problem.tensors(device, torch.float64, grad=True))
+
+
+def test_compensated_sums_are_nearly_exact(device):
+    torch.manual_seed(0)
+    x, taps = torch.rand(1, 1, 58, 58, device=device), torch.rand(1, 51, 8, 8, device=device)
+    truth = definitions.sepconv(x.double(), taps.double(), taps.double())
+    assert (avkern.sepconv(x, taps, taps, compensated=True) - truth).norm() <= 1e-7 * truth.norm()
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 1, 1, 1), (1,), ()], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_alpha_may_be_a_tensor(device, shape, dtype):
+    alpha = torch.linspace(0.25, 0.75, torch.Size(shape).numel(), dtype=dtype).view(shape)
+    dataclasses.replace(DENOISE, options=(alpha,)).check(DENOISE.tensors(device, grad=True))
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int64], ids=str)
+def test_a_mask_may_be_boolean_or_integer(device, dtype):
+    mask = torch.eye(5, device=device)[None]
+    assert torch.equal(avkern.distance_transform(mask.to(dtype)), avkern.distance_transform(mask))
+
+
+@pytest.mark.parametrize("problem", [SNAKE, SOFTSPLAT], ids=["snake", "softsplat"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_half_data_takes_float32_parameters(problem, device, dtype):
+    x, *parameters = problem.tensors(device, grad=True)
+    problem.check([x.detach().to(dtype).requires_grad_(), *parameters])
+
+
+LAYOUTS = {
+    "channels last": lambda x: x.movedim(1, -1).contiguous().movedim(-1, 1) if x.ndim > 1 else x,
+    "cropped": lambda x: torch.nn.functional.pad(x, (15, 15), value=torch.nan)[..., 15:-15],
+    "strided": lambda x: x.repeat_interleave(2, -1)[..., ::2],
+    "expanded": lambda x: x[:1].expand_as(x),
+    "negated lazily": lambda x: torch.complex(x, -x).conj().imag,
+}
+
+
+@each_problem
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layouts(problem, device, layout):
+    tensors = problem.tensors(device, grad=True)
+    problem.check([LAYOUTS[layout](x.detach()).requires_grad_(x.requires_grad) for x in tensors])
+
+
+def test_elementwise_results_keep_the_memory_order(device):
+    x, other = DENOISE.tensors(device)
+    last = LAYOUTS["channels last"](x)
+    assert avkern.denoise_step(last, other, 0.5).stride() == last.stride()
+    assert avkern.balancer_backward(other, last, *LIMITS, 1).stride() == last.stride()
+
+
+def test_the_balancer_returns_the_gradients_type(device):
+    x, grad = BALANCER.tensors(device)
+    result = avkern.balancer_backward(x.half(), grad, *LIMITS, 1)
+    assert result.dtype == torch.float32
+    assert_near(result, BALANCER.truth([x.half(), grad])[0])
+
+
+@each_problem
+def test_an_empty_batch(problem, device):
+    tensors = problem.tensors(device, batch=0, grad=True)
+    output = problem.function(*tensors)
+    assert output.shape == (0, *problem.function(*problem.tensors()).shape[1:])
+    if problem.trained:
+        output.sum().backward()
+        assert all(torch.equal(x.grad, torch.zeros_like(x)) for x in tensors[: problem.trained])
+
+
+@pytest.mark.parametrize(
+    ("problem", "index"),
+    [(p, index) for p in PROBLEMS[:-1] for index in range(len(p.shapes(1, 1)))],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_each_bad_tensor_is_refused(problem, index, device):
+    def call(change):
+        tensors = problem.tensors(device)
+        tensors[index] = change(tensors[index])
+        problem.function(*tensors)
+
+    with pytest.raises(ValueError, match=rf"{problem.name}: \w+ has shape \[.*\], expected \["):
+        call(lambda x: x.flatten()[0])
+    with pytest.raises(ValueError, match=f"{problem.name}: .* has rank 9"):
+        call(lambda x: x.view([1] * (9 - x.ndim) + list(x.shape)))
+    with pytest.raises(TypeError, match=rf"{problem.name}: \w+ is torch.int32, expected float32"):
+        call(torch.Tensor.int)
+    with pytest.raises(TypeError, match=rf"{problem.name}: \w+ is of type list"):
+        call(torch.Tensor.tolist)
+    if index:
+        with pytest.raises(ValueError, match=rf"is on meta, but \w+ is on {device}"):
+            call(lambda x: x.to("meta"))
+
+
+X, VER, HOR = SEPCONV.tensors()
+FLOW = X[:, :2]
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: avkern.sepconv(X[..., 1:], VER, HOR), ValueError, "expected at least"),
+        (lambda: avkern.sepconv(X, VER.half(), HOR), TypeError, "vertical is float16"),
+        (lambda: avkern.sepconv(X, None, HOR), ValueError, "vertical is missing"),
+        (lambda: avkern.sepconv(None, VER, HOR), TypeError, "input is of type NoneType"),
+        (lambda: avkern.sepconv(X.to_sparse(), VER, HOR), RuntimeError, "storage|[sS]parse"),
+        (lambda: avkern.balancer_backward(X, None, *LIMITS, 1), ValueError, "is missing"),
+        (lambda: avkern.balancer_backward(X, X, *LIMITS, 4), ValueError, "channel_dim is 4"),
+        (lambda: avkern.balance(X, *LIMITS, -5), ValueError, "channel_dim is -5"),
+        (lambda: avkern.costvol(X, X, -1), ValueError, "radius is -1"),
+        (lambda: avkern.costvol(X, X, 10**6), ValueError, "from 0 to 64"),
+        (lambda: avkern.costvol(X, X, 1.5), TypeError, "integer"),
+        (lambda: avkern.denoise_step(X, X, -0.5), ValueError, "alpha is -0.5"),
+        (lambda: avkern.denoise_step(X, X, float("nan")), ValueError, "alpha is nan"),
+        (lambda: avkern.denoise_step(X, X, "1"), TypeError, "alpha is '1', expected a number"),
+        (lambda: avkern.denoise_step(X, X, torch.ones(3)), ValueError, r"expected \[2\]"),
+        (lambda: avkern.softsplat(X, FLOW, mode="max"), ValueError, "one of sum, avg"),
+        (lambda: avkern.softsplat(X, FLOW, eps="none"), ValueError, "one of add, zero"),
+        (lambda: avkern.softsplat(X, FLOW, mode="soft"), ValueError, "metric is missing"),
+        (lambda: avkern.adacof(X, *[X[:, :1]] * 3, 0), ValueError, "dilation is 0"),
+        (lambda: avkern.adacof(X, *[X[:, :1]] * 3, 2**70), ValueError, "64-bit integer"),
+        (lambda: avkern.distance_transform(X), ValueError, r"expected \[N, H, W\]"),
+    ],
+)
+def test_bad_arguments(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
