@@ -2,7 +2,8 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/avkern)
-add_library(avkern_python MODULE native/module.c native/run.c native/torch.c native/dlpack.c)
+file(GLOB sources CONFIGURE_DEPENDS native/*.c)
+add_library(avkern_python MODULE ${sources})
 target_compile_definitions(avkern_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(avkern_python PRIVATE avkern_static Python::Module)
 # Hides the library and its CUDA runtime from any other copy of either in the process.

@@ -39,13 +39,34 @@ def bind_torch(
     parameter: type,
     dtypes: dict[Any, int],
     ordinals: dict[Any, int | None],
+    watchers: tuple[Callable[[], object], ...],
     exchange: object | None,
     /,
 ) -> None:
-    """Introduces PyTorch: its ordinary types, dtypes and devices, and any DLPack exchange API."""
+    """Introduces PyTorch's types and devices, and its DLPack exchange API if it has one."""
 
 def locate(tensors: tuple[Any, ...], /) -> int | None:
-    """The one ordinal of ordinary tensors whose memory holds their values. Nones are skipped."""
+    """The one ordinal of ordinary tensors whose memory holds their values; Nones are skipped.
+
+    None for any other tensors, and while any of the watchers returns a true value.
+    """
+
+def bind_direct(
+    is_grad_enabled: Callable[[], bool],
+    current_device: Callable[[], int],
+    current_stream: Callable[[int], int],
+    context_at: Callable[[int], object],
+    empty_strided: Callable[[tuple[int, ...], tuple[int, ...], Any], Any],
+    empty_like: Callable[[Any], Any],
+    workspace: Callable[[int, int], Any],
+    /,
+) -> None:
+    """Hands over what `call_directly` needs, without which it declines everything."""
+
+def call_directly(
+    op: int, output: tuple[Any, ...], inputs: tuple[Any, ...], scalars: tuple[Any, ...], /
+) -> Any:
+    """Allocates and computes an op's one output, on the current CUDA device; None if it declines."""
 
 def view(capsule: object, /) -> _View:
     """What a DLPack capsule holds, valid while it lives. An unknown type is 0."""

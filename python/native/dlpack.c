@@ -18,15 +18,6 @@ static const dl_tensor *tensor_in(PyObject *capsule) {
     return NULL;
 }
 
-static PyObject *tuple_of(const int64_t *sizes, int rank) {
-    PyObject *tuple = PyTuple_New(rank);
-    for (int d = 0; tuple && d < rank; d++) {
-        PyObject *size = PyLong_FromLongLong(sizes[d]);
-        if (!size || PyTuple_SetItem(tuple, d, size) < 0) Py_CLEAR(tuple);
-    }
-    return tuple;
-}
-
 /* The capsule is not consumed: it keeps the memory alive, and releases it when it goes. */
 PyObject *native_view(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const dl_tensor *from = tensor_in(capsule);
@@ -84,10 +75,9 @@ PyObject *native_allocate(PyObject *Py_UNUSED(module), PyObject *args) {
     result *self = calloc(1, sizeof *self);
     if (!self) return PyErr_NoMemory();
     avk_tensor *tensor = &self->tensor;
-    const avk_status status = avk_alloc(context, (avk_dtype)type, rank, shape, tensor);
-    if (status != AVK_OK) {
+    if (!succeeded(avk_alloc(context, (avk_dtype)type, rank, shape, tensor))) {
         free(self);
-        return raise_status(status);
+        return NULL;
     }
     self->context = context;
     self->managed = (dl_managed){

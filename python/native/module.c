@@ -1,18 +1,7 @@
-/* The module itself: errors, devices, contexts and the op table. */
+/* The module itself: devices, contexts and the op table. */
 #include "native.h"
 
 static const char context_name[] = "avkern.context";
-
-PyObject *raise_status(avk_status status) {
-    PyObject *type = PyExc_RuntimeError;
-    if (status == AVK_ERROR_ARGUMENT || status == AVK_ERROR_SHAPE || status == AVK_ERROR_LAYOUT ||
-        status == AVK_ERROR_LOCATION)
-        type = PyExc_ValueError;
-    if (status == AVK_ERROR_TYPE) type = PyExc_TypeError;
-    if (status == AVK_ERROR_UNSUPPORTED) type = PyExc_NotImplementedError;
-    if (status == AVK_ERROR_MEMORY) type = PyExc_MemoryError;
-    return PyErr_Format(type, "%s", avk_last_error());
-}
 
 avk_context *context_of(PyObject *capsule) {
     return PyCapsule_GetPointer(capsule, context_name);
@@ -49,7 +38,7 @@ static PyObject *native_open(PyObject *Py_UNUSED(module), PyObject *args) {
     avk_status status = avk_open(name, &context);
     PyEval_RestoreThread(thread);
     if (status == AVK_OK) status = avk_context_device(context, &info);
-    if (status != AVK_OK) return raise_status(status);
+    if (!succeeded(status)) return NULL;
     return Py_BuildValue("NN", PyCapsule_New(context, context_name, NULL), describe(&info));
 }
 
@@ -62,7 +51,7 @@ static PyObject *native_wait(PyObject *Py_UNUSED(module), PyObject *args) {
     PyThreadState *thread = PyEval_SaveThread();
     const avk_status status = avk_wait(context, stream);
     PyEval_RestoreThread(thread);
-    return status == AVK_OK ? Py_NewRef(Py_None) : raise_status(status);
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *list_operands(const avk_op *op) {
@@ -104,9 +93,11 @@ static PyMethodDef methods[] = {
     {"open", native_open, METH_VARARGS, NULL},
     {"wait", native_wait, METH_VARARGS, NULL},
     {"table", native_table, METH_NOARGS, NULL},
-    {"run", (PyCFunction)(void (*)(void))native_run, METH_FASTCALL, NULL},
+    {"run", native_run, METH_VARARGS, NULL},
     {"bind_torch", native_bind_torch, METH_VARARGS, NULL},
     {"locate", native_locate, METH_O, NULL},
+    {"bind_direct", native_bind_direct, METH_VARARGS, NULL},
+    {"call_directly", (PyCFunction)(void (*)(void))native_call_directly, METH_FASTCALL, NULL},
     {"view", native_view, METH_O, NULL},
     {"allocate", native_allocate, METH_VARARGS, NULL},
     {"export", native_export, METH_O, NULL},

@@ -1,17 +1,10 @@
-/* run(): fills in any op's descriptor as the op table lays it out, and makes the call. */
+/* Filling in any op's descriptor as the op table lays it out, and making the call. */
 #include "native.h"
 
 #include <string.h>
 
-enum { MAX_DESC_BYTES = 4096 };
-
-int read_sizes(PyObject *tuple, int64_t *sizes) {
-    const Py_ssize_t rank = tuple ? PyTuple_Size(tuple) : -1;
-    for (Py_ssize_t d = 0; d < rank && d < AVK_MAX_RANK; d++) {
-        sizes[d] = PyLong_AsLongLong(PyTuple_GetItem(tuple, d));
-        if (sizes[d] == -1 && PyErr_Occurred()) return -1;
-    }
-    return (int)rank;
+avk_tensor *operand_of(op_call *call, int index) {
+    return (avk_tensor *)(call->desc + avk_operand_at(call->op, index)->offset);
 }
 
 static void place(avk_tensor *tensor, int ordinal) {
@@ -40,98 +33,93 @@ static bool refuse_type(const avk_op *op, const avk_operand *operand, PyObject *
     return false;
 }
 
-static bool read_operands(const avk_op *op, PyObject *objects, int ordinal, char *desc) {
-    const avk_operand *operand;
-    for (int index = 0; (operand = avk_operand_at(op, index)); index++) {
-        PyObject *object = PyTuple_GetItem(objects, index);
-        avk_tensor *tensor = (avk_tensor *)(desc + operand->offset);
-        if (!object) return false;
-        if (object == Py_None) continue;
-        if (PyTuple_Check(object)) {
-            if (!read_view(object, tensor)) return false;
-            continue;
-        }
-        if (!read_torch_tensor(object, tensor)) return false;
-        if (tensor->dtype == AVK_ABSENT) return refuse_type(op, operand, object);
-        place(tensor, ordinal);
+bool read_operand(op_call *call, int index, PyObject *object) {
+    const avk_operand *operand = avk_operand_at(call->op, index);
+    if (!operand) {
+        PyErr_Format(PyExc_ValueError, "%s has only %d operands", call->op->name, index);
+        return false;
     }
-    return true;
+    if (object == Py_None) return true;
+    avk_tensor *tensor = (avk_tensor *)(call->desc + operand->offset);
+    if (PyTuple_Check(object)) return read_view(object, tensor);
+    if (!read_torch_tensor(object, tensor)) return false;
+    place(tensor, call->ordinal);
+    return tensor->dtype != AVK_ABSENT || refuse_type(call->op, operand, object);
 }
 
-static bool read_scalars(const avk_op *op, PyObject *objects, char *desc) {
+static bool read_scalars(op_call *call, PyObject *objects) {
     const avk_scalar *scalar;
-    for (int index = 0; (scalar = avk_scalar_at(op, index)); index++) {
+    for (int index = 0; (scalar = avk_scalar_at(call->op, index)); index++) {
         PyObject *object = PyTuple_GetItem(objects, index);
         if (!object) return false;
         if (scalar->is_integer)
-            *(int64_t *)(desc + scalar->offset) = PyLong_AsLongLong(object);
+            *(int64_t *)(call->desc + scalar->offset) = PyLong_AsLongLong(object);
         else
-            *(double *)(desc + scalar->offset) = PyFloat_AsDouble(object);
+            *(double *)(call->desc + scalar->offset) = PyFloat_AsDouble(object);
         if (!PyErr_Occurred()) continue;
         PyObject *type =
             PyErr_ExceptionMatches(PyExc_OverflowError) ? PyExc_ValueError : PyExc_TypeError;
         PyErr_Clear();
-        PyErr_Format(type, "%s: %s is %R, expected %s", op->name, scalar->name, object,
+        PyErr_Format(type, "%s: %s is %R, expected %s", call->op->name, scalar->name, object,
                      scalar->is_integer ? "a 64-bit integer" : "a number");
         return false;
     }
     return true;
 }
 
-static avk_status run_without_gil(avk_context *context, const avk_op *op, const void *desc,
-                                  const avk_call_options *options) {
+bool begin_call(op_call *call, PyObject *op, int ordinal, PyObject *operands, PyObject *scalars) {
+    call->op = avk_op_at((int)PyLong_AsLong(op));
+    if (!call->op || call->op->desc_size > sizeof call->desc) {
+        PyErr_Clear();
+        PyErr_Format(PyExc_ValueError, "the extension cannot call op %R", op);
+        return false;
+    }
+    call->ordinal = ordinal;
+    call->options = (avk_call_options){.size = sizeof call->options};
+    memset(call->desc, 0, call->op->desc_size);
+    memcpy(call->desc, &call->op->desc_size, sizeof call->op->desc_size);
+    const Py_ssize_t count = PyTuple_Size(operands);
+    for (int index = 0; index < count; index++)
+        if (!read_operand(call, index, PyTuple_GetItem(operands, index))) return false;
+    return count >= 0 && read_scalars(call, scalars);
+}
+
+static avk_status run_without_gil(const op_call *call) {
     PyThreadState *thread = PyEval_SaveThread();
-    const avk_status status = avk_run(context, op, desc, options);
+    const avk_status status = avk_run(call->context, call->op, call->desc, &call->options);
     PyEval_RestoreThread(thread);
     return status;
 }
 
-static PyObject *none_unless(avk_status status) {
-    return status == AVK_OK ? Py_NewRef(Py_None) : raise_status(status);
-}
+bool finish_call(op_call *call, PyObject *allocate) {
+    /* Most calls need no workspace, so an empty one is offered first, which spares them a query. */
+    if (allocate != Py_None) call->options.workspace = call;
+    const avk_status status = run_without_gil(call);
+    if (status != AVK_ERROR_WORKSPACE) return succeeded(status);
 
-/* Most calls need no workspace, so an empty one is offered first, which spares them a query. */
-static PyObject *run_in_tensor(avk_context *context, const avk_op *op, const void *desc,
-                               avk_call_options options, PyObject *allocate, int ordinal) {
     avk_plan plan = {.size = sizeof plan};
-    options.workspace = &plan;
-    avk_status status = run_without_gil(context, op, desc, &options);
-    if (status != AVK_ERROR_WORKSPACE) return none_unless(status);
-    status = avk_query(context, op, desc, &options, &plan);
-    if (status != AVK_OK) return raise_status(status);
-
-    PyObject *holder =
-        PyObject_CallFunction(allocate, "Ki", (unsigned long long)plan.workspace_size, ordinal);
-    PyObject *result = NULL;
+    if (!succeeded(avk_query(call->context, call->op, call->desc, &call->options, &plan)))
+        return false;
+    PyObject *holder = PyObject_CallFunction(
+        allocate, "Ki", (unsigned long long)plan.workspace_size, call->ordinal);
     avk_tensor bytes = {0};
-    if (holder && read_torch_tensor(holder, &bytes)) {
-        options.workspace = bytes.data;
-        options.workspace_size = plan.workspace_size;
-        result = none_unless(run_without_gil(context, op, desc, &options));
-    }
+    bool done = holder && read_torch_tensor(holder, &bytes);
+    call->options.workspace = bytes.data;
+    call->options.workspace_size = plan.workspace_size;
+    done = done && succeeded(run_without_gil(call));
     Py_XDECREF(holder);
-    return result;
+    return done;
 }
 
-PyObject *native_run(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    enum { CONTEXT, OP, OPERANDS, SCALARS, ORDINAL, STREAM, THREADS, ALLOCATE, COUNT };
-    if (count != COUNT) return PyErr_Format(PyExc_TypeError, "run takes %d arguments", COUNT);
-    avk_context *context = context_of(args[CONTEXT]);
-    if (!context) return NULL;
-    const avk_op *op = avk_op_at((int)PyLong_AsLong(args[OP]));
-    const int ordinal = (int)PyLong_AsLong(args[ORDINAL]);
-    avk_call_options options = {.size = sizeof options,
-                                .stream = PyLong_AsVoidPtr(args[STREAM]),
-                                .threads = PyLong_AsLong(args[THREADS])};
-    if (PyErr_Occurred()) return NULL;
-    if (!op || op->desc_size > MAX_DESC_BYTES)
-        return PyErr_Format(PyExc_ValueError, "run cannot call op %R", args[OP]);
-
-    _Alignas(avk_tensor) char desc[MAX_DESC_BYTES];
-    memset(desc, 0, op->desc_size);
-    memcpy(desc, &op->desc_size, sizeof op->desc_size);
-    if (!read_operands(op, args[OPERANDS], ordinal, desc) || !read_scalars(op, args[SCALARS], desc))
+PyObject *native_run(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule, *op, *operands, *scalars, *stream, *allocate;
+    int ordinal, threads;
+    op_call call;
+    if (!PyArg_ParseTuple(args, "OOOOiOiO", &capsule, &op, &operands, &scalars, &ordinal, &stream,
+                          &threads, &allocate) ||
+        !(call.context = context_of(capsule)) || !begin_call(&call, op, ordinal, operands, scalars))
         return NULL;
-    if (args[ALLOCATE] == Py_None) return none_unless(run_without_gil(context, op, desc, &options));
-    return run_in_tensor(context, op, desc, options, args[ALLOCATE], ordinal);
+    call.options.stream = PyLong_AsVoidPtr(stream);
+    call.options.threads = threads;
+    return !PyErr_Occurred() && finish_call(&call, allocate) ? Py_NewRef(Py_None) : NULL;
 }

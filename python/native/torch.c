@@ -8,6 +8,7 @@ static struct {
     PyObject *tensor_type, *parameter_type;
     PyObject *dtypes;   /* from torch.dtype to avk_dtype */
     PyObject *ordinals; /* from torch.device to its ordinal, or None */
+    PyObject *watchers; /* functions that tell whether a tracer, mode or transform is on */
     const dl_exchange *exchange;
     PyObject *data_ptr, *device, *dtype, *is_neg, *shape, *stride; /* the attributes' names */
 } torch;
@@ -22,16 +23,13 @@ static const dl_exchange *exchange_in(PyObject *capsule) {
 #define INTERN(name) (torch.name = PyUnicode_InternFromString(#name))
 
 PyObject *native_bind_torch(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *tensor_type, *parameter_type, *dtypes, *ordinals, *exchange;
-    if (!PyArg_ParseTuple(args, "OOO!OO", &tensor_type, &parameter_type, &PyDict_Type, &dtypes,
-                          &ordinals, &exchange) ||
-        !INTERN(data_ptr) || !INTERN(device) || !INTERN(dtype) || !INTERN(is_neg) ||
-        !INTERN(shape) || !INTERN(stride))
+    PyObject *exchange;
+    if (!INTERN(data_ptr) || !INTERN(device) || !INTERN(dtype) || !INTERN(is_neg) ||
+        !INTERN(shape) || !INTERN(stride) ||
+        !PyArg_ParseTuple(args, "OOOOOO", &torch.tensor_type, &torch.parameter_type, &torch.dtypes,
+                          &torch.ordinals, &torch.watchers, &exchange))
         return NULL;
-    torch.tensor_type = Py_NewRef(tensor_type);
-    torch.parameter_type = Py_NewRef(parameter_type);
-    torch.dtypes = Py_NewRef(dtypes);
-    torch.ordinals = Py_NewRef(ordinals);
+    Py_INCREF(args); /* which keeps them all alive */
     torch.exchange = exchange_in(exchange);
     return Py_NewRef(Py_None);
 }
@@ -49,16 +47,11 @@ static bool describe(PyObject *object, dl_tensor *tensor) {
     return false;
 }
 
-enum { NOWHERE = ON_HOST - 1 };
-
 /* NOWHERE, perhaps with an exception, unless it is an ordinary tensor that the library can read. */
-static long ordinal_of(PyObject *object) {
+static int ordinal_of(PyObject *object) {
     const PyObject *type = (PyObject *)Py_TYPE(object);
     if (type != torch.tensor_type && type != torch.parameter_type) return NOWHERE;
-    PyObject *is_neg = call_method(object, torch.is_neg);
-    const bool holds_its_values = is_neg == Py_False;
-    Py_XDECREF(is_neg);
-    if (!holds_its_values) return NOWHERE;
+    if (!is_false(call_method(object, torch.is_neg))) return NOWHERE;
 
     dl_tensor tensor;
     if (describe(object, &tensor) &&
@@ -66,19 +59,27 @@ static long ordinal_of(PyObject *object) {
         return tensor.device_type == DL_CUDA ? tensor.device_id : ON_HOST;
     PyObject *device = PyObject_GetAttr(object, torch.device);
     PyObject *number = device ? PyObject_GetItem(torch.ordinals, device) : NULL;
-    const long ordinal = number && number != Py_None ? PyLong_AsLong(number) : NOWHERE;
+    const int ordinal = number && number != Py_None ? (int)PyLong_AsLong(number) : NOWHERE;
     Py_XDECREF(device);
     Py_XDECREF(number);
     return ordinal;
 }
 
-PyObject *native_locate(PyObject *Py_UNUSED(module), PyObject *tensors) {
+int locate(PyObject *tensors) {
+    const Py_ssize_t watchers = torch.watchers ? PyTuple_Size(torch.watchers) : 0;
+    for (Py_ssize_t index = 0; index < watchers; index++)
+        if (!is_false(PyObject_CallNoArgs(PyTuple_GetItem(torch.watchers, index)))) return NOWHERE;
     const Py_ssize_t count = PyTuple_Size(tensors);
-    long ordinal = count > 0 ? ordinal_of(PyTuple_GetItem(tensors, 0)) : NOWHERE;
+    int ordinal = count > 0 ? ordinal_of(PyTuple_GetItem(tensors, 0)) : NOWHERE;
     for (Py_ssize_t index = 1; index < count && ordinal != NOWHERE; index++) {
         PyObject *object = PyTuple_GetItem(tensors, index);
         if (object != Py_None && ordinal_of(object) != ordinal) ordinal = NOWHERE;
     }
+    return ordinal;
+}
+
+PyObject *native_locate(PyObject *Py_UNUSED(module), PyObject *tensors) {
+    const int ordinal = locate(tensors);
     if (PyErr_Occurred()) return NULL;
     return ordinal == NOWHERE ? Py_NewRef(Py_None) : PyLong_FromLong(ordinal);
 }

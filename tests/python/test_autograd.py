@@ -70,8 +70,9 @@ def test_a_second_derivative_raises(problem, device, route):
         (first.sum() + tensors[0].sum()).backward()
 
 
-def test_forward_mode_raises():
-    x, noise = DENOISE.tensors()
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_forward_mode_raises(device):
+    x, noise = DENOISE.tensors(device)
     with pytest.raises(NotImplementedError, match="jvp"), forward_ad.dual_level():
         DENOISE.function(forward_ad.make_dual(x, x), noise)
     with pytest.raises(NotImplementedError, match="jvp"):
@@ -130,6 +131,7 @@ def test_autocast_takes_the_widest_data_type(device, route):
     with torch.autocast(device, torch.bfloat16):
         SEPCONV.check([x, ver, hor], route(SEPCONV.function))
         SNAKE.check([audio.bfloat16(), *parameters], route(SNAKE.function))
+        SEPCONV.check([x.detach(), ver.detach(), hor.detach()], route(SEPCONV.function))
         SOFTSPLAT.check([frame, flow.bfloat16(), metric.half()], route(SOFTSPLAT.function))
 
 

@@ -4,7 +4,6 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from torch._dynamo.testing import CompileCounterWithBackend
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -63,11 +62,10 @@ def test_opcheck(problem, device):
 
 @each_problem
 def test_one_graph_serves_every_size(problem, device):
-    counter = CompileCounterWithBackend("aot_eager")
-    compiled = torch.compile(problem.function, backend=counter, fullgraph=True, dynamic=True)
-    for batch, width in [(9, 17), (7, 23), (8, 20)]:
-        problem.check(problem.tensors(device, batch=batch, width=width, grad=True), compiled)
-    assert counter.frame_count == 1
+    compiled = torch.compile(problem.function, backend="aot_eager", fullgraph=True, dynamic=True)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for batch, width in [(9, 17), (7, 23), (8, 20)]:
+            problem.check(problem.tensors(device, batch=batch, width=width, grad=True), compiled)
 
 
 def test_inductor_trains_a_chain_of_ops(device):
@@ -97,12 +95,12 @@ def test_balance_keeps_its_backward_as_a_graphs_output(device):
 
 
 def test_a_tensor_alpha_changes_without_compiling_again(device):
-    counter = CompileCounterWithBackend("aot_eager")
-    compiled = torch.compile(avkern.denoise_step, backend=counter, fullgraph=True)
+    compiled = torch.compile(avkern.denoise_step, backend="aot_eager", fullgraph=True)
     tensors = DENOISE.tensors(device)
-    for alpha in (0.25, 0.5, 0.75):
-        assert_near(compiled(*tensors, torch.tensor(alpha)), avkern.denoise_step(*tensors, alpha))
-    assert counter.frame_count == 1
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for alpha in (0.25, 0.5, 0.75):
+            expected = avkern.denoise_step(*tensors, alpha)
+            assert_near(compiled(*tensors, torch.tensor(alpha)), expected)
 
 
 def test_autocast_in_a_compiled_function(device):
@@ -163,7 +161,10 @@ def test_the_first_call_may_be_a_compiled_one():
     [
         lambda f, x: make_fx(f)(*x),
         lambda f, x: make_fx(f, pre_dispatch=True)(*x),
-        lambda f, x: torch.jit.trace(f, x),
+        pytest.param(
+            lambda f, x: torch.jit.trace(f, x),
+            marks=pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="it has been removed"),
+        ),
     ],
     ids=["make_fx", "pre_dispatch", "jit"],
 )

@@ -108,7 +108,7 @@ def test_data_on_two_devices_is_refused():
 
 
 def test_use_leaves_cuda_tensors_alone(library_calls):
-    tensors = DENOISE.tensors("cuda")
+    tensors = DENOISE.tensors("cuda", grad=True)
     DENOISE.function(*tensors)
     with avkern.use("cpu"):
         DENOISE.function(*tensors)
@@ -155,4 +155,4 @@ def test_a_call_costs_the_host_little_more_than_one_of_pytorchs():
 
     x, *parameters = SNAKE.tensors("cuda", width=64)
     ours = microseconds(lambda: avkern.alias_free_snake(x, *parameters))
-    assert ours <= 2.5 * microseconds(lambda: x + x)
+    assert ours <= 2 * microseconds(lambda: x + x)

@@ -53,6 +53,7 @@ def test_signatures_are_frozen():
 @pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
 def test_values_and_gradients(problem, device, dtype):
     problem.check(problem.tensors(device, dtype, grad=True))
+    problem.check(problem.tensors(device, dtype))
 
 
 VARIANTS = [

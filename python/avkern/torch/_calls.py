@@ -11,35 +11,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._C import (
-    _are_functorch_transforms_active,
-    _get_tracing_state,
-    _is_any_autocast_enabled,
-    _is_torch_function_mode_enabled,
-    _len_torch_dispatch_stack,
-)
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 from torch.utils._device import DeviceContext
 
 from avkern import _devices
-from avkern._native import locate
+from avkern._native import call_directly, locate
 from avkern._table import BACKWARDS, OPS, Inputs, Op, Scalars
 from avkern.torch import _operators
 from avkern.torch._compute import compute
-
-
-def _direct_ordinal(inputs: Inputs) -> int | None:
-    """Where the library can read the inputs as they are; None if it cannot, or if it is watched."""
-    if (
-        is_dynamo_compiling()
-        or _len_torch_dispatch_stack()
-        or _is_torch_function_mode_enabled()
-        or _are_functorch_transforms_active()
-        or _get_tracing_state()
-    ):
-        return None
-    return locate(inputs)
 
 
 def _needs_autograd(inputs: Inputs) -> bool:
@@ -53,7 +33,7 @@ def _needs_autograd(inputs: Inputs) -> bool:
 def _only_default_device_watches(inputs: Inputs) -> bool:
     """torch.set_default_device passes every use of a tensor through Python, to no effect here."""
     return (
-        _is_torch_function_mode_enabled()
+        torch._C._is_torch_function_mode_enabled()
         and torch._C._len_torch_function_stack() == 1
         and type(torch._C._get_function_stack_at(0)) is DeviceContext
         and {type(x) for x in inputs} <= {torch.Tensor, torch.nn.Parameter, type(None)}
@@ -83,10 +63,16 @@ def call(
     host_device: str | None = None,
 ) -> Any:
     """What the op's operator would return."""
-    ordinal = _direct_ordinal(inputs)
+    if is_dynamo_compiling():
+        return _call_operator(op, _gathered(op, inputs), scalars, wanted, host_device)
+    if wanted is None and forward_ad._current_level < 0:
+        result = call_directly(op.index, op.outputs[0], inputs, scalars)
+        if result is not None:
+            return result
+    ordinal = locate(inputs)
     if ordinal is None:
         return _call_indirectly(op, inputs, scalars, wanted, host_device)
-    if _is_any_autocast_enabled():
+    if torch._C._is_any_autocast_enabled():
         inputs = _operators.promoted(op, inputs)
     if _needs_autograd(inputs):
         return _Eager.apply(*inputs, (op, scalars, wanted, host_device, ordinal))
@@ -96,14 +82,20 @@ def call(
 def _call_indirectly(
     op: Op, inputs: Inputs, scalars: Scalars, wanted: Sequence[bool] | None, host_device: str | None
 ) -> Any:
-    if not is_dynamo_compiling() and _only_default_device_watches(inputs):
+    if _only_default_device_watches(inputs):
         with torch._C.DisableTorchFunction():
             return call(op, inputs, scalars, wanted, host_device)
     inputs = _gathered(op, inputs)
-    if _direct_ordinal(inputs) is not None:
+    if locate(inputs) is not None:
         return call(op, inputs, scalars, wanted, host_device)
-    if not is_dynamo_compiling() and _are_functorch_transforms_active():
+    if torch._C._are_functorch_transforms_active():
         return _Transformed.apply(*inputs, (op, scalars, wanted, host_device))
+    return _call_operator(op, inputs, scalars, wanted, host_device)
+
+
+def _call_operator(
+    op: Op, inputs: Inputs, scalars: Scalars, wanted: Sequence[bool] | None, host_device: str | None
+) -> Any:
     if host_device is None:
         host_device = _devices.chosen or None
     options = (host_device,) if wanted is None else (wanted, host_device)

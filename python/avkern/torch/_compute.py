@@ -35,6 +35,12 @@ _native.bind_torch(
     torch.nn.Parameter,
     {getattr(torch, name): number for name, number in _native.types},
     ORDINALS,
+    (
+        torch._C._len_torch_dispatch_stack,
+        torch._C._is_torch_function_mode_enabled,
+        torch._C._are_functorch_transforms_active,
+        getattr(torch._C, "_get_tracing_state", bool),  # of torch.jit.trace, where that remains
+    ),
     getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
 )
 
@@ -48,6 +54,20 @@ _current_stream = getattr(
 
 def _workspace(size: int, ordinal: int) -> torch.Tensor:
     return torch.empty(size, dtype=torch.uint8, device=ordinal)
+
+
+# What Inductor's code allocates with: half the time of torch.empty, but on the current device only.
+_empty_strided = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
+if _empty_strided and hasattr(torch._C, "_cuda_getDevice"):
+    _native.bind_direct(
+        torch.is_grad_enabled,
+        torch._C._cuda_getDevice,
+        _current_stream,
+        _devices.context_at,
+        _empty_strided,
+        torch.empty_like,
+        _workspace,
+    )
 
 
 def _empty(op: Op, output: Output, inputs: Inputs, scalars: Scalars) -> torch.Tensor:

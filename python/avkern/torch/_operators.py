@@ -71,7 +71,8 @@ def _check_ranks(op: Op, inputs: Inputs) -> None:
         sizes = operand.shape.split()
         if x is not None and operand.shape != ANY_SHAPE and x.ndim != len(sizes):
             raise ValueError(
-                f"{op.name}: {operand.name} has shape {list(x.shape)}, expected [{', '.join(sizes)}]"
+                f"{op.name}: {operand.name} has shape {list(x.shape)}, "
+                f"expected [{', '.join(sizes)}]"
             )
 
 

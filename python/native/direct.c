@@ -1,0 +1,113 @@
+/* The commonest call, made without returning to Python: one output, no gradient, and ordinary
+ * tensors on the current CUDA device. Many kernels take about ten microseconds, and each step in
+ * Python adds one of host time. Anything else is declined, and left to avkern.torch. */
+#include "native.h"
+
+static struct {
+    PyObject *is_grad_enabled, *current_device, *current_stream, *context_at;
+    PyObject *empty_strided, *empty_like, *workspace;
+    PyObject *dtype, *requires_grad; /* the attributes' names */
+} hooks;
+
+PyObject *native_bind_direct(PyObject *Py_UNUSED(module), PyObject *args) {
+    if (!(hooks.dtype = PyUnicode_InternFromString("dtype")) ||
+        !(hooks.requires_grad = PyUnicode_InternFromString("requires_grad")) ||
+        !PyArg_ParseTuple(args, "OOOOOOO", &hooks.is_grad_enabled, &hooks.current_device,
+                          &hooks.current_stream, &hooks.context_at, &hooks.empty_strided,
+                          &hooks.empty_like, &hooks.workspace))
+        return NULL;
+    Py_INCREF(args); /* which keeps the hooks alive */
+    return Py_NewRef(Py_None);
+}
+
+static bool needs_gradient(PyObject *inputs) {
+    if (is_false(PyObject_CallNoArgs(hooks.is_grad_enabled))) return false;
+    for (Py_ssize_t index = 0; !PyErr_Occurred() && index < PyTuple_Size(inputs); index++) {
+        PyObject *input = PyTuple_GetItem(inputs, index);
+        if (input != Py_None && !is_false(PyObject_GetAttr(input, hooks.requires_grad)))
+            return true;
+    }
+    return PyErr_Occurred() != NULL;
+}
+
+static bool is_current(int ordinal) {
+    PyObject *current = PyObject_CallNoArgs(hooks.current_device);
+    const bool same = current && PyLong_AsLong(current) == ordinal;
+    Py_XDECREF(current);
+    return same;
+}
+
+static bool find_context_and_stream(op_call *call) {
+    PyObject *ordinal = PyLong_FromLong(call->ordinal);
+    PyObject *capsule =
+        ordinal ? PyObject_CallFunctionObjArgs(hooks.context_at, ordinal, NULL) : NULL;
+    call->context = capsule ? context_of(capsule) : NULL;
+    PyObject *stream =
+        call->context ? PyObject_CallFunctionObjArgs(hooks.current_stream, ordinal, NULL) : NULL;
+    if (stream) call->options.stream = PyLong_AsVoidPtr(stream);
+    Py_XDECREF(ordinal);
+    Py_XDECREF(capsule);
+    Py_XDECREF(stream);
+    return !PyErr_Occurred();
+}
+
+/* Fills in `shape` from an Output's `sizes`, as Op.shape_of does, and returns the rank. */
+static int gather_sizes(op_call *call, PyObject *sizes, PyObject *scalars, int64_t *shape) {
+    const int rank = (int)PyTuple_Size(sizes);
+    for (int d = 0; d < rank; d++) {
+        PyObject *source = PyTuple_GetItem(sizes, d);
+        int64_t at[AVK_MAX_RANK];
+        if (source == Py_None) {
+            const int64_t radius =
+                PyLong_AsLong(PyTuple_GetItem(scalars, PyTuple_Size(scalars) - 1));
+            shape[d] = (2 * radius + 1) * (2 * radius + 1);
+        } else {
+            read_sizes(source, at);
+            shape[d] = operand_of(call, (int)at[0])->shape[at[1]];
+        }
+    }
+    return rank;
+}
+
+/* `output` is an Output of _table.py. Returns None where an input rules out any shape. */
+static PyObject *allocate(op_call *call, PyObject *output, PyObject *inputs, PyObject *scalars) {
+    enum { LIKE, KEEPS_ORDER, SIZES };
+    const int index = (int)PyLong_AsLong(PyTuple_GetItem(output, LIKE));
+    const avk_tensor *model = operand_of(call, index);
+    PyObject *like = PyTuple_GetItem(inputs, index), *sizes = PyTuple_GetItem(output, SIZES);
+    if (like == Py_None || model->rank > AVK_MAX_RANK) return Py_NewRef(Py_None);
+    if (PyTuple_GetItem(output, KEEPS_ORDER) == Py_True)
+        return PyObject_CallFunctionObjArgs(hooks.empty_like, like, NULL);
+
+    int64_t gathered[AVK_MAX_RANK];
+    const int rank = sizes == Py_None ? model->rank : gather_sizes(call, sizes, scalars, gathered);
+    const avk_tensor dense =
+        avk_host_tensor(NULL, AVK_FLOAT32, rank, sizes == Py_None ? model->shape : gathered);
+    return PyObject_CallFunction(hooks.empty_strided, "NNN", tuple_of(dense.shape, rank),
+                                 tuple_of(dense.strides, rank),
+                                 PyObject_GetAttr(like, hooks.dtype));
+}
+
+PyObject *native_call_directly(PyObject *Py_UNUSED(module), PyObject *const *args,
+                               Py_ssize_t count) {
+    enum { OP, OUTPUT, INPUTS, SCALARS, COUNT };
+    if (count != COUNT) return PyErr_Format(PyExc_TypeError, "expected %d arguments", COUNT);
+    PyObject *inputs = args[INPUTS];
+    const int ordinal = hooks.workspace ? locate(inputs) : NOWHERE;
+    if (ordinal < 0 || needs_gradient(inputs) || !is_current(ordinal))
+        return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+
+    op_call call;
+    PyObject *result = NULL;
+    if (begin_call(&call, args[OP], ordinal, inputs, args[SCALARS]) &&
+        find_context_and_stream(&call))
+        result = allocate(&call, args[OUTPUT], inputs, args[SCALARS]);
+    if (result == Py_None) return result;
+    if (result && read_operand(&call, (int)PyTuple_Size(inputs), result) &&
+        finish_call(&call, hooks.workspace))
+        return result;
+    Py_XDECREF(result);
+    if (!PyErr_ExceptionMatches(PyExc_TypeError)) return NULL;
+    PyErr_Clear(); /* autocast may yet mend the types */
+    return Py_NewRef(Py_None);
+}
