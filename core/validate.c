@@ -164,7 +164,7 @@ static avk_status match_shape(const avk_operand *operand, const avk_tensor *tens
 static const avk_tensor *operand_named(const avk_op_entry *entry, const void *desc,
                                        const char *name) {
     const avk_operand *operand = entry->operands;
-    while (strcmp(operand->name, name) != 0) operand++;
+    while (operand->name && strcmp(operand->name, name) != 0) operand++;
     return avk_field(desc, operand);
 }
 

@@ -10,9 +10,9 @@ typedef struct image {
 } image;
 
 #define FOR_EACH_VALUE(im, c, y, x)                                                                \
-    for (int c = 0; (c) < (im).channels; (c)++)                                                    \
-        for (int y = 0; (y) < (im).height; (y)++)                                                  \
-            for (int x = 0; (x) < (im).width; (x)++)
+    for (int(c) = 0; (c) < (im).channels; (c)++)                                                   \
+        for (int(y) = 0; (y) < (im).height; (y)++)                                                 \
+            for (int(x) = 0; (x) < (im).width; (x)++)
 
 static inline int clamped(int value, int least, int most) {
     return value < least ? least : value < most ? value : most;

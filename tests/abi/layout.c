@@ -3,7 +3,7 @@
 #include <avkern/avkern.h>
 #include <avkern/opencl.h>
 
-#define HOLDS(name, condition) typedef char name[(condition) ? 1 : -1]
+#define HOLDS(name, condition) typedef char(name)[(condition) ? 1 : -1]
 #define AT(type, field, place) HOLDS(type##_##field, offsetof(type, field) == (place))
 
 /* The n-th tensor of a descriptor, and the m-th number after n tensors. */

@@ -9,6 +9,11 @@ static avk_device_info device_of(const avk_context *context) {
     return info;
 }
 
+static void assert_runs_on(const avk_context *context, const char *name) {
+    const avk_device_info info = device_of(context);
+    cr_assert_str_eq(info.name, name);
+}
+
 Test(context, the_list_names_every_backend_and_explains_absences) {
     avk_device_info info = {.size = sizeof info};
     const int count = avk_device_count();
@@ -23,7 +28,7 @@ Test(context, the_list_names_every_backend_and_explains_absences) {
         else
             assert_refused(avk_open(info.name, &context), AVK_ERROR_NO_DEVICE, info.reason);
         cr_assert_eq(context != NULL, info.available);
-        if (context) cr_assert_str_eq(device_of(context).name, info.name);
+        if (context) assert_runs_on(context, info.name);
         avk_close(context);
     }
     cr_assert_eq(backends, 3);
@@ -38,7 +43,7 @@ Test(context, the_automatic_choice_is_the_first_gpu_or_else_the_cpu) {
     for (int i = 0; avk_device_at(i, &info) == AVK_OK && !(info.available && info.is_gpu);) i++;
     avk_context *context;
     assert_ok(avk_open(NULL, &context));
-    cr_assert_str_eq(device_of(context).name, info.name);
+    assert_runs_on(context, info.name);
     avk_close(context);
 }
 
@@ -51,7 +56,7 @@ Test(context, the_environment_names_the_default_device) {
     avk_close(context);
     setenv("AVK_DEVICE", "cpu", 1);
     assert_ok(avk_open("", &context));
-    cr_assert_str_eq(device_of(context).name, "cpu");
+    assert_runs_on(context, "cpu");
     avk_close(context);
 }
 

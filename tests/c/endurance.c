@@ -132,9 +132,10 @@ static int allocations_until_failure = -1;
 __attribute__((visibility("default"))) int posix_memalign(void **memory, size_t alignment,
                                                           size_t bytes) {
     Dl_info caller;
-    if (allocations_until_failure >= 0 && dladdr(__builtin_return_address(0), &caller) &&
-        strstr(caller.dli_fname, "libavkern") && allocations_until_failure-- == 0)
-        return ENOMEM;
+    const bool counts = allocations_until_failure >= 0 &&
+                        dladdr(__builtin_return_address(0), &caller) &&
+                        strstr(caller.dli_fname, "libavkern");
+    if (counts && allocations_until_failure-- == 0) return ENOMEM;
     *memory = memalign(alignment, bytes);
     return *memory ? 0 : ENOMEM;
 }

@@ -33,8 +33,8 @@ typedef struct problem {
 } problem;
 
 #define FOR_EACH_OPERAND(operand, op)                                                              \
-    for (const avk_operand *operand = avk_operand_at(op, 0); operand;                              \
-         operand = next_operand(op, operand))
+    for (const avk_operand *(operand) = avk_operand_at(op, 0); operand;                            \
+         (operand) = next_operand(op, operand))
 
 const avk_operand *next_operand(const avk_op *op, const avk_operand *operand);
 const avk_operand *operand_named(const avk_op *op, const char *name);

@@ -44,11 +44,12 @@ static void order_dims(const avk_tensor *t, layout which, int salt, int *slowest
 
 /* Sets the strides and the offset, and returns the bytes up to the last element's end. */
 static size_t lay_out(avk_tensor *t, layout which, int salt, int repeated) {
-    int order[AVK_MAX_RANK];
+    int order[AVK_MAX_RANK] = {0};
     order_dims(t, which, salt, order);
     const bool ragged = which == LAYOUT_RAGGED || which == LAYOUT_STAGED;
     int64_t stride = which == LAYOUT_SCRAMBLED ? 2 : 1, last = 0;
-    for (int at = t->rank - 1; at >= 0; at--) {
+    for (int at = AVK_MAX_RANK - 1; at >= 0; at--) {
+        if (at >= t->rank) continue;
         const int d = order[at];
         t->strides[d] = repeated >> d & 1 ? 0 : stride;
         if (t->strides[d] == 0) continue;
