@@ -41,7 +41,7 @@ template <typename Term>
 __device__ __forceinline__ double2 team_sum(int team, int64_t count, const Term &term) {
     __shared__ double2 of_warp[TEAM_THREADS / WARP];
     double2 sum{};
-#pragma unroll 4
+#pragma unroll 8
     for (int64_t i = threadIdx.x % team; i < count; i += team) {
         const auto value = term(i);
         sum.x += value.x, sum.y += value.y;

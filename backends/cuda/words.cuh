@@ -35,6 +35,18 @@ __device__ __forceinline__ int lead_of(const T *at) {
     return int(reinterpret_cast<uintptr_t>(at) / sizeof(T) % N);
 }
 
+// An input that knows where its memory ends, so that a partial run can be loaded whole.
+template <typename T>
+struct Source : View<const T> {
+    const T *end;
+
+    Source(const avk_tensor &tensor)
+        : View<const T>(tensor), end(this->data + avk_span_bytes(&tensor) / sizeof(T)) {}
+    __device__ bool holds(const T *from, int count) const {
+        return from >= this->data && from + count <= end;
+    }
+};
+
 // N elements as they lie in memory. The compiler splits a Pack of halves right behind its load, and
 // so waits for it there; these words it leaves alone until an element is read.
 template <typename T, int N, Reuse REUSE = Reuse::LIKELY>
@@ -70,20 +82,17 @@ struct Words {
         return run;
     }
 
-    // From any address. Beyond the row's ends it repeats them, and an empty run is zeros.
-    __device__ static Words load(const T *from, Ends<N> ends) {
-        if (ends.is_partial())
-            return ends.is_empty()
-                       ? Words{}
-                       : gather([&](int i) { return from + min(max(i, ends.first), ends.last); });
+    // From anywhere in a row of `source`. What lies beyond the row's ends is rubbish.
+    __device__ static Words load(const Source<T> &source, const T *from, Ends<N> ends) {
+        if (ends.is_partial() && !source.holds(from, N))
+            return gather([&](int i) { return ends.holds(i) ? from + i : source.data; });
         if (lead_of<PER_ACCESS>(from) == 0) return load(from);
         return gather([&](int i) { return from + i; });
     }
 
     // Rounds N floats, and stores them at an address that is aligned for Access.
     __device__ static void store(T *to, const float *values) {
-        Pack<T, N> pack;
-        store_pack<N>(pack.at, values);
+        const Pack<T, N> pack = round_pack<N, T>(values);
 #pragma unroll
         for (int i = 0; i < N; i += PER_ACCESS) write<Access>(to + i, pack.at + i);
     }
@@ -91,20 +100,20 @@ struct Words {
     // The same for those within the row.
     __device__ static void store(T *to, const float *values, Ends<N> ends) {
         if (!ends.is_partial()) return store(to, values);
-        Pack<T, N> pack;
-        store_pack<N>(pack.at, values);
-#pragma unroll
-        for (int i = 0; i < N; i++)
-            if (ends.holds(i)) write<Unit<sizeof(T)>>(to + i, pack.at + i);
+        if (ends.is_empty()) return;
+        const unsigned wanted = (2u << min(ends.last, N - 1)) - (1u << max(ends.first, 0));
+        store_pieces<PER_ACCESS>(to, round_pack<N, T>(values), wanted);
     }
 
   private:
     template <typename U>
     __device__ static U read(const T *from) {
         const U *at = reinterpret_cast<const U *>(from);
-        return REUSE == Reuse::NONE ? __ldcs(at) : __ldca(at);
+        __builtin_assume(__isGlobal(at));
+        return REUSE == Reuse::NONE ? __ldcs(at) : *at;
     }
 
+    // As intrinsics, stores are safe from being split.
     template <typename U>
     __device__ static void write(T *to, const T *from) {
         U part;
@@ -113,6 +122,20 @@ struct Words {
             __stcs(reinterpret_cast<U *>(to), part);
         else
             __stwb(reinterpret_cast<U *>(to), part);
+    }
+
+    // Stores the elements whose bits are set, in the widest pieces that it can: to L2 a narrow
+    // store costs as much as a wide one.
+    template <int WIDTH>
+    __device__ static void store_pieces(T *to, const Pack<T, N> &pack, unsigned wanted) {
+#pragma unroll
+        for (int i = 0; i < N; i += WIDTH) {
+            const unsigned piece = ((1u << WIDTH) - 1) << i;
+            if (~wanted & piece) continue;
+            write<Unit<sizeof(T) * WIDTH>>(to + i, pack.at + i);
+            wanted &= ~piece;
+        }
+        if constexpr (WIDTH > 1) store_pieces<WIDTH / 2>(to, pack, wanted);
     }
 
     template <typename Address>

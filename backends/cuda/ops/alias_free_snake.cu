@@ -11,25 +11,17 @@ namespace {
 
 // Half types are bound by arithmetic, so they spread the halos and the set-up over more samples.
 constexpr int RUN_BYTES = 32;
-constexpr int most_laps(size_t element_bytes) {
-    return element_bytes == 2 ? 4 : 2;
-}
-
-// Repeats the values at `first` and `last` out to the lane's ends.
-template <int N, int HALO>
-__device__ __forceinline__ void repeat_ends(Window<N, HALO> &window, int first, int last) {
-#pragma unroll
-    for (int i = 1; i < N; i++)
-        if (i > last) window[i] = window[i - 1];
-#pragma unroll
-    for (int i = N - 2; i >= 0; i--)
-        if (i < first) window[i] = window[i + 1];
-}
+template <typename T>
+constexpr int BLOCKS = sizeof(T) == 2 ? 7 : 8; // on each multiprocessor
+template <typename T>
+constexpr int MOST_LAPS = sizeof(T) == 2 ? 8 : 3;
 
 template <typename T, int RUN>
-__global__ void __launch_bounds__(THREADS) snake_runs(Walk<T, RUN, 1> walk) {
+__global__ void __launch_bounds__(THREADS, BLOCKS<T>) snake_runs(Walk<T, RUN, 1> walk) {
     walk.for_each_lap([](const auto &place, Samples<RUN> *inputs, const Activation &activation) {
+        constexpr int LEAD = PER_16_BYTES<T>;
         Samples<RUN> &x = inputs[0];
+        if (place.is_partial()) x.template repeat_ends<LEAD>(place.first, place.last);
         x.fetch_clamped_halos(place);
         Upsampled<RUN> s;
 #pragma unroll
@@ -37,7 +29,8 @@ __global__ void __launch_bounds__(THREADS) snake_runs(Walk<T, RUN, 1> walk) {
             const float u = activation.up.upsample(x, m), sine = __sinf(activation.a * u);
             s[m] = u + activation.inverse_b * sine * sine;
         }
-        if (place.is_partial()) repeat_ends(s, 2 * place.first, 2 * place.last + 1);
+        if (place.is_partial())
+            s.template repeat_ends<2 * LEAD - 1>(2 * place.first, 2 * place.last + 1);
         s.fetch_clamped_halos(place);
         float y[RUN];
 #pragma unroll
@@ -65,7 +58,7 @@ avk_status run(const avk_call *call) {
                                    op.output,
                                    Parameters<float>(op),
                                    runs,
-                                   warp_laps_for(call, runs, most_laps(sizeof(T)))};
+                                   warp_laps_for(call, runs, BLOCKS<T>, MOST_LAPS<T>)};
         return launch(call, snake_runs<T, RUN>, walk.grid(), walk);
     });
 }

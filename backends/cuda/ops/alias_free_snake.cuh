@@ -43,10 +43,15 @@ struct ParameterGradients {
         : parameters(op), grad_alpha(op.grad_alpha), grad_beta(op.grad_beta),
           has_beta(avk_present(&op.beta)) {}
 
-    __device__ void store(int64_t c, double2 sums) const {
-        const double b = parameters.b(c);
-        double by_a = 2 * sums.x / b, by_b = -sums.y / b / b;
-        if (!parameters.linear) by_a *= parameters.a(c), by_b *= exp(parameters.beta(c));
+    // What turns each sum into a gradient.
+    __device__ double2 factors(int64_t c) const {
+        const double per_b = 1 / parameters.b(c);
+        if (parameters.linear) return {2 * per_b, -per_b * per_b};
+        return {2 * per_b * parameters.a(c), -per_b * (per_b * exp(parameters.beta(c)))};
+    }
+
+    __device__ void store(int64_t c, double2 sums, double2 factors) const {
+        const double by_a = sums.x * factors.x, by_b = sums.y * factors.y;
         grad_alpha.store(has_beta ? by_a : by_a + by_b, c);
         grad_beta.store(by_b, c);
     }

@@ -14,7 +14,11 @@
 namespace avk::snake {
 namespace {
 
-constexpr int RUN = 8, MOST_LAPS = 4;
+constexpr int RUN = 8;
+template <typename T>
+constexpr int BLOCKS = sizeof(T) == 2 ? 6 : 5; // on each multiprocessor
+template <typename T>
+constexpr int MOST_LAPS = sizeof(T) == 2 ? 8 : 4;
 
 // Fills a lane's N values from value(i), and adds those beyond the row's ends, which reach as far
 // as SPILL past the lane's own, to the ends at `first` and `last`.
@@ -57,11 +61,12 @@ __device__ __forceinline__ void store_share(float2 *shares, const Runs &runs, co
 }
 
 template <typename T>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, BLOCKS<T>)
     snake_backward_runs(Walk<T, RUN, 2> walk, bool has_grad_input, float2 *shares) {
     walk.for_each_lap([&](const auto &place, Samples<RUN> *inputs, const Activation &activation) {
         Samples<RUN> &x = inputs[0], &g = inputs[1];
         if (place.is_partial()) {
+            x.repeat_ends<PER_16_BYTES<T>>(place.first, place.last);
 #pragma unroll
             for (int t = 0; t < RUN; t++)
                 if (!place.holds(t)) g[t] = 0;
@@ -99,10 +104,11 @@ __global__ void __launch_bounds__(TEAM_THREADS)
     const int64_t c = team_index(team), start = c * runs.per_channel;
     const bool exists = start < runs.count;
     const int64_t first = start / LAP_RUNS, last = (start + runs.per_channel - 1) / LAP_RUNS;
+    const double2 factors = gradients.factors(exists ? c : 0); // the first kernel has waited
     await_previous();
     const double2 sums = team_sum(team, exists ? last - first + 1 : 0,
                                   [&](int64_t i) { return shares[c + first + i]; });
-    if (exists && threadIdx.x % team == 0) gradients.store(c, sums);
+    if (exists && threadIdx.x % team == 0) gradients.store(c, sums, factors);
 }
 
 using Desc = avk_alias_free_snake_backward_desc;
@@ -131,7 +137,7 @@ avk_status run(const avk_call *call) {
                                    anchor_of(op),
                                    Parameters<float>(op),
                                    runs,
-                                   warp_laps_for(call, runs, MOST_LAPS)};
+                                   warp_laps_for(call, runs, BLOCKS<T>, MOST_LAPS<T>)};
         return launch(call, snake_backward_runs<T>, walk.grid(), walk, avk_present(&op.grad_input),
                       shares);
     }));

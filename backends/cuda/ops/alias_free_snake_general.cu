@@ -103,7 +103,7 @@ __global__ void __launch_bounds__(TEAM_THREADS)
         const Real common = p.grad_activated(grad, n, c, m) * sine;
         return double2{common * cos(a * u) * u, common * sine};
     });
-    if (exists && threadIdx.x % team == 0) gradients.store(c, sums);
+    if (exists && threadIdx.x % team == 0) gradients.store(c, sums, gradients.factors(c));
 }
 
 avk_status run_forward(const avk_call *call) {

@@ -8,12 +8,13 @@
 // laps, and loads for the next before it computes this one.
 #pragma once
 
+#include "backends/cuda/divisor.cuh"
 #include "backends/cuda/ops/alias_free_snake.cuh"
 #include "backends/cuda/words.cuh"
 
 namespace avk::snake {
 
-constexpr int THREADS = 128;
+constexpr int WARPS = 4, THREADS = WARPS * WARP;
 constexpr int LAP_RUNS = WARP - 2;
 constexpr int SAMPLE_HALO = 3, UPSAMPLED_HALO = 5;
 
@@ -47,9 +48,10 @@ struct Place : Ends<RUN> {
         return threadIdx.x % WARP - 1 < LAP_RUNS && !this->is_empty();
     }
 
-    __device__ void load(Words<T, RUN> *runs) const {
+    __device__ void load(const Source<T> *sources, Words<T, RUN> *runs) const {
 #pragma unroll
-        for (int i = 0; i < INPUTS; i++) runs[i] = Words<T, RUN>::load(inputs[i], *this);
+        for (int i = 0; i < INPUTS; i++)
+            runs[i] = Words<T, RUN>::load(sources[i], inputs[i], *this);
     }
     __device__ void store(const float *values) const {
         if (is_inner()) Words<T, RUN>::store(output, values, *this);
@@ -64,6 +66,17 @@ struct Window {
     __device__ float &operator[](int i) { return values[HALO + i]; }
     __device__ float operator[](int i) const { return values[HALO + i]; }
     __device__ static constexpr bool holds(int i) { return i >= -HALO && i < N + HALO; }
+
+    // Repeats the values at `first`, which is below LEAD, and at `last` out to the lane's ends.
+    template <int LEAD>
+    __device__ void repeat_ends(int first, int last) {
+#pragma unroll
+        for (int i = 1; i < N; i++)
+            if (i > last) (*this)[i] = (*this)[i - 1];
+#pragma unroll
+        for (int i = LEAD - 2; i >= 0; i--)
+            if (i < first) (*this)[i] = (*this)[i + 1];
+    }
 
     // Where the row has no such neighbour, the halo is `before` or `after`.
     template <typename Place>
@@ -135,22 +148,22 @@ template <typename T, int RUN, int INPUTS>
 struct Walk {
     using Place = snake::Place<T, RUN, INPUTS>;
 
-    View<const T> inputs[INPUTS];
+    Source<T> inputs[INPUTS];
     View<T> anchor; // the output, if there is one
     Parameters<float> parameters;
     Runs runs;
     int warp_laps;
+    Divisor per_row{runs.per_row}, per_channel{runs.per_channel};
 
     Launch grid() const {
-        return {unsigned(avk_ceil_div(runs.laps(), warp_laps * THREADS / WARP)), THREADS, 0, true};
+        return {unsigned(avk_ceil_div(runs.laps(), warp_laps * WARPS)), THREADS, 0, true};
     }
 
     __device__ Place locate(unsigned index) const {
         const bool exists = index < unsigned(runs.count);
-        unsigned rest = exists ? index : 0;
-        const unsigned c = rest / unsigned(runs.per_channel);
-        rest -= c * unsigned(runs.per_channel);
-        const unsigned run = peel(rest, unsigned(runs.per_row)), n = rest;
+        unsigned c = exists ? index : 0;
+        unsigned n = per_channel.peel(c);
+        const unsigned run = per_row.peel(n);
         T *row = anchor.at(n, c);
         const int64_t t = int64_t(run) * RUN - lead_of<PER_16_BYTES<T>>(row);
         Place place{Ends<RUN>::of(t, runs.length), {}, row + t, index, c};
@@ -176,12 +189,12 @@ struct Walk {
         const unsigned lane = threadIdx.x % WARP;
         // The shuffle shows the compiler that a warp's lanes loop together.
         const unsigned warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
-        const unsigned start = (blockIdx.x * (THREADS / WARP) + warp) * warp_laps * LAP_RUNS;
+        const unsigned start = (blockIdx.x * WARPS + warp) * warp_laps * LAP_RUNS;
         const unsigned end = min(start + warp_laps * LAP_RUNS, unsigned(runs.count));
         Place place = locate(start + lane - 1);
         await_previous();
         Words<T, RUN> loaded[INPUTS];
-        place.load(loaded);
+        place.load(inputs, loaded);
         const float up_tap = parameters.up_tap(lane % TAPS),
                     down_tap = parameters.down_tap(lane % TAPS);
         const float a = parameters.a(place.channel), b = parameters.b(place.channel);
@@ -194,7 +207,7 @@ struct Walk {
             const Place present = place;
             if (next < end) {
                 place = advance(place);
-                place.load(loaded);
+                place.load(inputs, loaded);
             }
             lap(present, samples, activation);
             if (place.channel != present.channel) {
@@ -205,12 +218,12 @@ struct Walk {
     }
 };
 
-// More laps spread a warp's set-up over more work; fewer keep a small problem on every
-// multiprocessor.
-inline int warp_laps_for(const avk_call *call, const Runs &runs, int most) {
-    constexpr int WARPS_EACH = 32;
-    const int64_t laps = runs.laps() / (device_of(call).multiprocessors * WARPS_EACH);
-    return int(avk_max(avk_min(laps, most), 1));
+// More laps spread a warp's set-up over more work, but leave a longer tail. Up to `most`, this
+// takes as many as fill whole waves of `blocks` blocks on each multiprocessor.
+inline int warp_laps_for(const avk_call *call, const Runs &runs, int blocks, int most) {
+    const int64_t each =
+        avk_ceil_div(runs.laps(), device_of(call).multiprocessors * blocks * WARPS);
+    return int(avk_ceil_div(each, avk_ceil_div(each, most)));
 }
 
 } // namespace avk::snake
