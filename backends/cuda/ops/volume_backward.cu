@@ -1,0 +1,288 @@
+// The gradients for radius 4. Each is a gather over the offsets d, with p a pixel:
+//
+//     grad_one[c, p] = 1/C sum of grad[ d, p    ] by_one(one[c, p    ], two[c, p + d])
+//     grad_two[c, p] = 1/C sum of grad[-d, p + d] by_two(one[c, p + d], two[c, p    ])
+//
+// A block computes one of them on the tile that volume_tile.cuh describes, with that gradient's own
+// image as the centre. Each of three warps has three rows of offsets. The weights, which are the
+// values of `grad`, do not depend on the channel, so a thread keeps its 108 in registers while the
+// channels stream by. The warps' partial sums meet in shared memory, one chunk behind. Small images
+// split their channels among blocks.
+//
+// costvol's slope is 2 [one >= two] - 1, so a pair costs a comparison and an addition, onto a sum
+// that starts at minus half the weights' total.
+#include <float.h>
+
+#include "backends/cuda/ops/volume_tile.cuh"
+
+#ifndef X_STAGES
+#define X_STAGES 4
+#endif
+#ifndef X_BLOCKS
+#define X_BLOCKS 4
+#endif
+#ifndef X_CHUNK
+#define X_CHUNK 3
+#endif
+#ifndef X_PRED
+#define X_PRED 0
+#endif
+
+namespace avk::volume {
+namespace {
+
+constexpr int WIDTH = 16, HEIGHT = Centre<WIDTH>::HEIGHT;
+constexpr int WARPS = 3, ROWS = SIDE / WARPS;
+constexpr int CHUNK = X_CHUNK, STAGES = X_STAGES, BLOCKS_PER_MULTIPROCESSOR = X_BLOCKS;
+
+// Shared memory: two chunks of partial sums as [channel, warp, pixel], then the two rings.
+constexpr int PARTIAL_FLOATS = CHUNK * WARPS * TILE_PIXELS;
+constexpr int SHARED_FLOATS =
+    2 * PARTIAL_FLOATS + STAGES * CHUNK * (Centre<WIDTH>::SIZE + Halo<WIDTH>::SIZE);
+
+// The grid's x is the gradient, then the group of channels, then the tile.
+struct Split {
+    unsigned gradient_bits, groups;
+    int group_channels;
+};
+
+struct Weights {
+    float of[ROWS][SIDE][RUN];
+};
+
+// The run that starts `shift` columns from x, which is a multiple of RUN; zeros outside the image.
+template <bool ALIGNED, typename T>
+__device__ __forceinline__ void load_run(const Extent &e, const T *at_x, int y, int x, int shift,
+                                         float (&run)[RUN]) {
+    constexpr int PIECE = ALIGNED ? RUN : 1;
+#pragma unroll
+    for (int i = 0; i < RUN; i++) {
+        const int within = (shift + i) & (PIECE - 1), start = shift + i - within;
+        const Pack<T, PIECE> piece =
+            e.holds(y, x + start) ? load_pack<PIECE>(at_x + start) : Pack<T, PIECE>{};
+        run[i] = piece.at[within];
+    }
+}
+
+template <bool OF_TWO, bool ALIGNED, typename T>
+__device__ __forceinline__ Weights load_weights(const Backward<View<T>> &p, const Tile &tile) {
+    const Seat<WIDTH> seat;
+    Weights weights;
+#pragma unroll
+    for (int r = 0; r < ROWS; r++) {
+        const int row = offset_row(threadIdx.y * ROWS + r, seat.y);
+        const int y = tile.top + seat.y + (OF_TWO ? row - RADIUS : 0), x = tile.left + seat.x;
+        const T *from = p.grad.at(tile.n, OF_TWO ? (SIDE - row) * SIDE - 1 : row * SIDE, y) + x;
+#pragma unroll
+        for (int dx = 0; dx < SIDE; dx++, from += OF_TWO ? -p.grad.stride[1] : p.grad.stride[1])
+            load_run<ALIGNED>(p, from, y, x, OF_TWO ? dx - RADIUS : 0, weights.of[r][dx]);
+    }
+    return weights;
+}
+
+// sum + weight where a >= b, else sum.
+__device__ __forceinline__ float add_if_at_least(float sum, float weight, float a, float b) {
+#if X_PRED
+    asm("{.reg .pred p; setp.ge.f32 p, %2, %3; @p add.f32 %0, %0, %1;}"
+        : "+f"(sum)
+        : "f"(weight), "f"(a), "f"(b));
+    return sum;
+#else
+    float holds;
+    asm("set.ge.f32.f32 %0, %1, %2;" : "=f"(holds) : "f"(a), "f"(b));
+    return fmaf(weight, holds, sum);
+#endif
+}
+
+// One channel's sums over this thread's offsets.
+template <bool COMPARES, bool OF_TWO>
+__device__ __forceinline__ Run weigh(const float *centres, const float *halo,
+                                     const Weights &weights, Run sum) {
+    const Seat<WIDTH> seat;
+    const Run centre = load_pack<RUN>(centres + seat.pixel());
+#pragma unroll
+    for (int r = 0; r < ROWS; r++) {
+        const auto others = load_pack<REACH>(halo + seat.window(threadIdx.y * ROWS + r));
+#pragma unroll
+        for (int k = 0; k < REACH; k++)
+#pragma unroll
+            for (int i = 0; i < RUN; i++) {
+                if (k - i < 0 || k - i >= SIDE) continue;
+                const float weight = weights.of[r][k - i][i], other = others.at[k];
+                sum.at[i] = !COMPARES ? fmaf(weight, other, sum.at[i])
+                            : OF_TWO  ? add_if_at_least(sum.at[i], weight, other, centre.at[i])
+                                      : add_if_at_least(sum.at[i], weight, centre.at[i], other);
+            }
+    }
+    return sum;
+}
+
+// Adds up the warps' partial sums and stores them. Warps take the channels in turn.
+template <typename T, bool ALIGNED>
+class Collector {
+    static constexpr int PIECE = ALIGNED ? RUN : 1, PIECES = RUN / PIECE;
+    static constexpr int ROWS_APART = HEIGHT / PIECES;
+
+    const View<T> &result;
+    T *to;
+    int rows, left;
+
+  public:
+    __device__ Collector(const View<T> &result, const Extent &e, const Tile &tile)
+        : result(result) {
+        const int y = tile.top + threadIdx.x * PIECE / WIDTH;
+        const int x = tile.left + threadIdx.x * PIECE % WIDTH;
+        to = result.at(tile.n, tile.first + threadIdx.y, y) + x;
+        rows = e.height - y;
+        left = e.holds(y, x) ? tile.channels - int(threadIdx.y) : 0;
+    }
+
+    __device__ void collect(const float *partial, float scale) {
+        partial += threadIdx.y * WARPS * TILE_PIXELS + threadIdx.x * PIECE;
+#pragma unroll
+        for (int c = 0; c < CHUNK; c += WARPS, to += WARPS * result.stride[1], left -= WARPS)
+#pragma unroll
+            for (int i = 0; i < PIECES; i++) {
+                const float *from = partial + c * WARPS * TILE_PIXELS + i * WARP;
+                Pack<float, PIECE> sum = load_pack<PIECE>(from);
+#pragma unroll
+                for (int warp = 1; warp < WARPS; warp++) {
+                    const auto part = load_pack<PIECE>(from + warp * TILE_PIXELS);
+#pragma unroll
+                    for (int k = 0; k < PIECE; k++) sum.at[k] += part.at[k];
+                }
+#pragma unroll
+                for (float &value : sum.at) value *= scale;
+                if (left > 0 && (i == 0 || i * ROWS_APART < rows))
+                    store_global<PIECE>(to + i * ROWS_APART * result.stride[2], sum.at);
+            }
+    }
+};
+
+template <bool COMPARES, bool OF_TWO, bool ALIGNED, typename T>
+__device__ __forceinline__ void gradient(const Backward<View<T>> &p, const Tile &tile,
+                                         float scale) {
+    using Pipe = Pipeline<T, STAGES>;
+    extern __shared__ __align__(16) float shared[];
+    float *rings = shared + 2 * PARTIAL_FLOATS;
+    Feeder<T, ALIGNED, Halo<WIDTH>, WARPS, CHUNK, STAGES> halo(rings, OF_TWO ? p.one : p.two, p,
+                                                               tile);
+    Feeder<T, ALIGNED, Centre<WIDTH>, WARPS, CHUNK, STAGES> centre(rings + halo.FLOATS,
+                                                                   OF_TWO ? p.two : p.one, p, tile);
+    Collector<T, ALIGNED> collector(OF_TWO ? p.grad_two : p.grad_one, p, tile);
+    const auto request = [&](unsigned chunk) {
+        halo.request(chunk % STAGES);
+        if (COMPARES) centre.request(chunk % STAGES);
+        Pipe::commit();
+    };
+    const auto partial = [](int chunk) { return shared + (chunk & 1) * PARTIAL_FLOATS; };
+
+    await_previous();
+#pragma unroll
+    for (int chunk = 0; chunk < Pipe::AHEAD; chunk++) request(chunk);
+    const Weights weights = load_weights<OF_TWO, ALIGNED>(p, tile);
+    Run start{};
+    if (COMPARES) {
+        scale *= OF_TWO ? -2 : 2;
+#pragma unroll
+        for (int k = 0; k < ROWS * SIDE; k++)
+#pragma unroll
+            for (int i = 0; i < RUN; i++) start.at[i] -= 0.5f * weights.of[k / SIDE][k % SIDE][i];
+    }
+
+    int chunk = 0;
+    for (int left = tile.channels; left > 0; left -= CHUNK, chunk++) {
+        const int stage = unsigned(chunk) % STAGES;
+        Pipe::wait();
+        halo.receive(stage);
+        if (COMPARES) {
+            centre.receive(stage);
+            // one >= two differs from one - two >= 0 between equal infinities; these stand-ins do
+            // not.
+            centre.replace_infinities(stage, OF_TWO ? NAN : FLT_MAX, OF_TWO ? -FLT_MAX : NAN);
+        }
+        __syncthreads();
+        request(chunk + Pipe::AHEAD);
+        if (chunk > 0) collector.collect(partial(chunk - 1), scale);
+#ifdef X_UNROLL
+#pragma unroll
+        for (int c = 0; c < CHUNK; c++) {
+#else
+#pragma unroll 1
+        for (int c = 0; c < min(left, CHUNK); c++) {
+#endif
+            const Run sum =
+                weigh<COMPARES, OF_TWO>(centre.chunk(stage) + c * TILE_PIXELS,
+                                        halo.chunk(stage) + c * Halo<WIDTH>::SIZE, weights, start);
+            store_pack<RUN>(partial(chunk) + (c * WARPS + threadIdx.y) * TILE_PIXELS +
+                                Seat<WIDTH>().pixel(),
+                            sum.at);
+        }
+    }
+    __syncthreads();
+    collector.collect(partial(chunk - 1), scale);
+}
+
+template <typename Op, typename T, bool ALIGNED>
+__global__ void __launch_bounds__(WARPS *WARP, BLOCKS_PER_MULTIPROCESSOR)
+    backward_tiles(const __grid_constant__ Backward<View<T>> p, Split split, float scale) {
+    constexpr bool COMPARES = std::is_same_v<Op, Distance>;
+    unsigned column = blockIdx.x >> split.gradient_bits;
+    const int first = split.groups > 1 ? peel(column, split.groups) * split.group_channels : 0;
+    const Tile tile{blockIdx.z, int(blockIdx.y) * HEIGHT, int(column) * WIDTH, first,
+                    min(int(p.channels) - first, split.group_channels)};
+    if (blockIdx.x & split.gradient_bits || !p.grad_one)
+        gradient<COMPARES, true, ALIGNED>(p, tile, scale);
+    else
+        gradient<COMPARES, false, ALIGNED>(p, tile, scale);
+}
+
+template <typename Op>
+bool accepts(const avk_call *call) {
+    const auto &op = desc_of<typename Op::Backward>(call);
+    return fits_tiles(call, Extent(op.one, op.grad_output));
+}
+
+template <typename Op>
+avk_status run(const avk_call *call) {
+    const auto &op = desc_of<typename Op::Backward>(call);
+    const Extent e(op.one, op.grad_output);
+    const unsigned both = avk_present(&op.grad_one) && avk_present(&op.grad_two);
+    dim3 grid{unsigned(avk_ceil_div(e.width, WIDTH)) << both,
+              unsigned(avk_ceil_div(e.height, HEIGHT)), unsigned(e.batch)};
+
+    // As many groups of channels as leave every block a place on the device at once.
+    const int64_t places = BLOCKS_PER_MULTIPROCESSOR * device_of(call).multiprocessors;
+    const int64_t groups = avk_max(places / (int64_t(grid.x) * grid.y * grid.z), 1);
+    const int64_t each = avk_ceil_div(e.channels, groups);
+    const Split split{both, unsigned(avk_ceil_div(e.channels, each)), int(each)};
+    grid.x *= split.groups;
+
+    bool aligned = true;
+    for (const avk_tensor *tensor : {&op.grad_output, &op.one, &op.two, &op.grad_one, &op.grad_two})
+        aligned = aligned && has_aligned_runs(*tensor);
+    const Launch how{
+        grid, {WARP, WARPS}, spreading_bytes(call, grid, SHARED_FLOATS * sizeof(float)), true};
+#ifdef X_FLOAT
+    return [&](auto type) {
+#else
+    return with_storage_type(call->dtype, [&](auto type) {
+#endif
+        using T = decltype(type);
+        return launch(call, aligned ? backward_tiles<Op, T, true> : backward_tiles<Op, T, false>,
+                      how, Backward<View<T>>(op), split, 1.f / float(e.channels));
+#ifdef X_FLOAT
+    }(0.f);
+#else
+    });
+#endif
+}
+
+} // namespace
+
+const avk_kernel costvol_backward_tiles{"tiles", AVK_UNIT_ROWS, accepts<Distance>, nullptr,
+                                        run<Distance>};
+const avk_kernel correlation_backward_tiles{"tiles", AVK_UNIT_ROWS, accepts<Product>, nullptr,
+                                            run<Product>};
+
+} // namespace avk::volume
