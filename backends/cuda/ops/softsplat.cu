@@ -1,4 +1,64 @@
-#include "backends/cuda/device.h"
+// output[c, t] = sum over sources s of share(s, t) weight(s) input[c, s] / divisor(t), where the
+// divisor is the same sum without the input, guarded by the eps rule.
+//
+// softsplat.cuh explains the index that turns this into a gather. The two kernels run the same
+// steps: "lists" in float32 with 32-bit counts, and "general" in float64 with 64-bit ones.
+#include "backends/cuda/ops/softsplat_gather.cuh"
 
-const avk_kernel *const avk_cuda_softsplat[] = {nullptr};
-const avk_kernel *const avk_cuda_softsplat_backward[] = {nullptr};
+#ifndef X_BLOCKS
+#define X_BLOCKS (sizeof(Real) == 8 ? 1 : GROUP == 4 ? 6 : 4)
+#endif
+namespace avk::splat {
+namespace {
+
+template <int GROUP, typename Tensor, typename Real = typename Tensor::Real>
+__global__ void __launch_bounds__(GATHER_THREADS, X_BLOCKS)
+    gather_output(Index<Real> index, Tiling<Real> tiling, Tensor input, Tensor output) {
+    const Seat<Real> seat(index, tiling);
+    await_previous();
+    gather<GROUP>(index, tiling, seat, input,
+                  [&](Word<Real> first, int count, const Real *values, const Divisor<Real> &) {
+                      const auto pixel = output.pixel(seat.n, first, seat.y, seat.x);
+#pragma unroll
+                      for (int c = 0; c < GROUP; c++)
+                          if (c < count) pixel.store(c, values[c]);
+                  });
+}
+
+bool accepts(const avk_call *call) {
+    const auto &op = desc_of<avk_softsplat_desc>(call);
+    return fits_words(call, {&op.input, &op.output});
+}
+
+template <typename Real>
+size_t workspace(const avk_call *call) {
+    const auto &op = desc_of<avk_softsplat_desc>(call);
+    Arena arena{nullptr};
+    Index<Real>(op, op.input.shape[1], arena);
+    return arena.used;
+}
+
+template <typename Real>
+avk_status run(const avk_call *call) {
+    const auto &op = desc_of<avk_softsplat_desc>(call);
+    Arena arena{call->workspace};
+    const Index<Real> index(op, op.input.shape[1], arena);
+    AVK_TRY(build_lists(call, index));
+    AVK_TRY(sum_crowds(call, index, op.input));
+    const Tiling<Real> tiling(call, index);
+    return with_image<Real>(op.input, [&](auto input) {
+        using Tensor = decltype(input);
+        return launch(call,
+                      index.channels <= FEW_CHANNELS ? gather_output<FEW_CHANNELS, Tensor>
+                                                     : gather_output<MANY_CHANNELS, Tensor>,
+                      tiling.launch(index.batch), index, tiling, input, Tensor(op.output));
+    });
+}
+
+constexpr avk_kernel lists{"lists", AVK_UNIT_ROWS, accepts, workspace<float>, run<float>};
+constexpr avk_kernel general{"general", AVK_ANY_STRIDES, nullptr, workspace<double>, run<double>};
+
+} // namespace
+} // namespace avk::splat
+
+const avk_kernel *const avk_cuda_softsplat[] = {&avk::splat::lists, &avk::splat::general, nullptr};
