@@ -29,7 +29,7 @@ def _run(op: Op, device: str, dtype: str) -> list[float]:
     generator = random.Random(0)
     absent = {x.name for x in op.inputs if x.is_optional}
     buffers = {}
-    views = []
+    views: list[object] = []
     for operand in op.operands:
         if (operand.gradient_of or operand.name) in absent:
             views.append(None)

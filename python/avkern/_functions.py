@@ -36,7 +36,7 @@ def _choice(name: str, value: str, choices: tuple[str, ...]) -> int:
     return choices.index(value)
 
 
-def _call(name: str, inputs: tuple[Array, ...], *scalars: float) -> Array:
+def _call(name: str, inputs: tuple[Array | None, ...], *scalars: float) -> Array:
     return _layer(inputs[0]).call(OPS[name], inputs, scalars)  # type: ignore[no-any-return]
 
 
@@ -102,8 +102,7 @@ def alias_free_snake(
     Returns:
         `[N, C, T]`.
     """
-    inputs: Any = (x, alpha, beta, up, down)
-    return _call("alias_free_snake", inputs, 0 if logscale else 1)  # type: ignore[no-any-return]
+    return _call("alias_free_snake", (x, alpha, beta, up, down), 0 if logscale else 1)
 
 
 def balance(
@@ -166,10 +165,9 @@ def denoise_step(latent: Array, noise: Array, alpha: float | Array) -> Array:
     Returns:
         An array with the shape and memory order of `latent`.
     """
-    values = None if isinstance(alpha, float) else _layer(latent).per_item(alpha, latent)
+    values: Array | None = _layer(latent).per_item(alpha, latent)
     number: Any = alpha if values is None else 0.0
-    inputs: Any = (latent, noise, values)
-    return _call("denoise_step", inputs, number)
+    return _call("denoise_step", (latent, noise, values), number)
 
 
 def softsplat(
@@ -200,8 +198,7 @@ def softsplat(
     if deterministic is None:
         deterministic = _layer(x).is_deterministic()
     choices = _choice("mode", mode, _SPLAT_MODES), _choice("eps", eps, _SPLAT_EPS)
-    inputs: Any = (x, flow, metric)
-    return _call("softsplat", inputs, *choices, 1 if deterministic else 0)  # type: ignore[no-any-return]
+    return _call("softsplat", (x, flow, metric), *choices, 1 if deterministic else 0)
 
 
 def adacof(x: Array, weight: Array, offset_y: Array, offset_x: Array, dilation: int = 1) -> Array:
@@ -233,4 +230,5 @@ def distance_transform(mask: Array) -> Array:
     Returns:
         `[N, H, W]`, of `mask`'s type, or float32 for a boolean or integer mask.
     """
-    return _call("distance_transform", (_layer(mask).as_floating(mask),))
+    mask = _layer(mask).as_floating(mask)
+    return _call("distance_transform", (mask,))

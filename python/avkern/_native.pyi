@@ -66,7 +66,7 @@ def bind_direct(
 def call_directly(
     op: int, output: tuple[Any, ...], inputs: tuple[Any, ...], scalars: tuple[Any, ...], /
 ) -> Any:
-    """Allocates and computes an op's one output, on the current CUDA device; None if it declines."""
+    """Allocates and computes an op's one output on the current GPU; None if it declines."""
 
 def view(capsule: object, /) -> _View:
     """What a DLPack capsule holds, valid while it lives. An unknown type is 0."""

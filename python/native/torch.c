@@ -10,7 +10,8 @@ static struct {
     PyObject *ordinals; /* from torch.device to its ordinal, or None */
     PyObject *watchers; /* functions that tell whether a tracer, mode or transform is on */
     const dl_exchange *exchange;
-    PyObject *data_ptr, *device, *dtype, *is_neg, *shape, *stride; /* the attributes' names */
+    PyObject *data_ptr, *device, *dtype, *is_neg, *_is_zerotensor, *shape,
+        *stride; /* the attributes' names */
 } torch;
 
 static const dl_exchange *exchange_in(PyObject *capsule) {
@@ -25,7 +26,7 @@ static const dl_exchange *exchange_in(PyObject *capsule) {
 PyObject *native_bind_torch(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *exchange;
     if (!INTERN(data_ptr) || !INTERN(device) || !INTERN(dtype) || !INTERN(is_neg) ||
-        !INTERN(shape) || !INTERN(stride) ||
+        !INTERN(_is_zerotensor) || !INTERN(shape) || !INTERN(stride) ||
         !PyArg_ParseTuple(args, "OOOOOO", &torch.tensor_type, &torch.parameter_type, &torch.dtypes,
                           &torch.ordinals, &torch.watchers, &exchange))
         return NULL;
@@ -54,9 +55,11 @@ static int ordinal_of(PyObject *object) {
     if (!is_false(call_method(object, torch.is_neg))) return NOWHERE;
 
     dl_tensor tensor;
-    if (describe(object, &tensor) &&
+    if (describe(object, &tensor) && tensor.data &&
         (tensor.device_type == DL_CUDA || tensor.device_type == DL_CPU))
         return tensor.device_type == DL_CUDA ? tensor.device_id : ON_HOST;
+    /* The gradient of a step function is zeros that have no memory. */
+    if (!is_false(call_method(object, torch._is_zerotensor))) return NOWHERE;
     PyObject *device = PyObject_GetAttr(object, torch.device);
     PyObject *number = device ? PyObject_GetItem(torch.ordinals, device) : NULL;
     const int ordinal = number && number != Py_None ? (int)PyLong_AsLong(number) : NOWHERE;

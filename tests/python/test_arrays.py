@@ -70,7 +70,7 @@ def test_numpys_odd_arrays(problem, oddity):
 def test_numpys_scalars_and_masks():
     x = np.ones((2, 3), np.float32)
     for alpha in (np.float32(0.25), np.array(0.25), np.full((2, 1), 0.25)):
-        np.testing.assert_allclose(avkern.denoise_step(x, x, alpha), x / 2, 1e-6, strict=False)
+        np.testing.assert_allclose(avkern.denoise_step(x, x, alpha), x / 2, 1e-6)
     assert avkern.denoise_step(np.array(1.0), np.array(1.0), 1).shape == ()
     assert avkern.costvol(x[None, None], x[None, None], np.int64(1)).shape == (1, 9, 2, 3)
     distances = avkern.distance_transform(np.array([[[True, False, False]]]))

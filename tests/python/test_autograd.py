@@ -60,6 +60,13 @@ def test_an_expanded_gradient(problem, device):
     torch.testing.assert_close(torch.autograd.grad(output.sum(), trained), dense)
 
 
+def test_a_gradient_of_zeros_that_has_no_memory(device):
+    x, noise = DENOISE.tensors(device, grad=True)
+    DENOISE.function(avkern.balance(x, *LIMITS, 1), noise).sgn().sum().backward()
+    avkern.balance(x, *LIMITS, 1).sgn().sum().backward()
+    assert not x.grad.any() and not noise.grad.any()
+
+
 @each_trained_problem
 @pytest.mark.parametrize("route", [lambda f: f, through_dispatcher], ids=["direct", "dispatcher"])
 def test_a_second_derivative_raises(problem, device, route):
@@ -149,6 +156,14 @@ def test_per_sample_gradients_by_torch_func(device):
 
     x, alpha, *_ = SNAKE.tensors(device, torch.float64)
     assert_near(per_sample(avkern.alias_free_snake), per_sample(definitions.alias_free_snake))
+
+
+def test_torch_funcs_jacobian_is_right_and_its_hessian_raises():
+    x, alpha, *_ = SNAKE.tensors(dtype=torch.float64)
+    jacobian = torch.func.jacrev(avkern.alias_free_snake)
+    assert_near(jacobian(x, alpha), torch.func.jacrev(definitions.alias_free_snake)(x, alpha))
+    with pytest.raises(NotImplementedError, match="no second derivatives"):
+        torch.func.jacrev(jacobian)(x[:1, :, :1], alpha)
 
 
 @pytest.fixture

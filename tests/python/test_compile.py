@@ -1,5 +1,8 @@
 """torch.compile, torch.export and the other tracers."""
 
+import dataclasses
+import functools
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -101,6 +104,17 @@ def test_a_tensor_alpha_changes_without_compiling_again(device):
         for alpha in (0.25, 0.5, 0.75):
             expected = avkern.denoise_step(*tensors, alpha)
             assert_near(compiled(*tensors, torch.tensor(alpha)), expected)
+
+
+def test_a_number_alpha_that_changes_is_compiled_twice_at_most(device):
+    if not hasattr(torch.fx.experimental.symbolic_shapes, "has_static_value"):
+        pytest.skip("this PyTorch compiles every number in")
+    compiled = torch.compile(avkern.denoise_step, backend="aot_eager", fullgraph=True)
+    tensors = DENOISE.tensors(device, grad=True)
+    for step, alpha in enumerate((0.25, 0.5, 0.75, 0.9)):
+        with torch._dynamo.config.patch(error_on_recompile=step > 1):
+            problem = dataclasses.replace(DENOISE, options=(alpha,))
+            problem.check(tensors, functools.partial(compiled, alpha=alpha))
 
 
 def test_autocast_in_a_compiled_function(device):

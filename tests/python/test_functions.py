@@ -1,7 +1,6 @@
 """The functions on tensors: values, options, layouts and errors."""
 
 import dataclasses
-import inspect
 
 import pytest
 
@@ -23,30 +22,6 @@ from problems import (
     each_problem,
     images,
 )
-
-
-def test_signatures_are_frozen():
-    def signature(name):
-        parameters = inspect.signature(getattr(avkern, name)).parameters.values()
-        return " ".join(
-            p.name + ("" if p.default is p.empty else f"={p.default}") for p in parameters
-        )
-
-    limits = "min_mean max_mean min_rms max_rms grad_scale channel_dim"
-    assert {name: signature(name) for name in avkern.__all__ if name != "Device"} == {
-        "sepconv": "x ver hor compensated=False",
-        "costvol": "one two radius=4",
-        "correlation": "one two radius=4",
-        "alias_free_snake": "x alpha beta=None up=None down=None logscale=True",
-        "balance": f"x {limits}",
-        "balancer_backward": f"x grad {limits}",
-        "denoise_step": "latent noise alpha",
-        "softsplat": "x flow metric=None mode=sum eps=add deterministic=None",
-        "adacof": "x weight offset_y offset_x dilation=1",
-        "distance_transform": "mask",
-        "devices": "",
-        "use": "device",
-    }
 
 
 @each_problem

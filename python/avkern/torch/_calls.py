@@ -50,8 +50,9 @@ def _gathered(op: Op, inputs: Inputs) -> Inputs:
                 f"{op.name}: {operand.name} is of type {type(x).__name__}, "
                 f"expected a tensor like {op.inputs[0].name}"
             )
-        moves = op.is_small[index] and x is not None and x.device.type == "cpu"
-        gathered.append(x.to(inputs[0].device) if moves else x)
+        if op.is_small[index] and x is not None and x.device.type == "cpu":
+            x = x.to(inputs[0].device)
+        gathered.append(x)
     return tuple(gathered)
 
 
@@ -235,12 +236,24 @@ def as_floating(mask: torch.Tensor) -> torch.Tensor:
     return mask if mask.is_floating_point() or mask.is_complex() else mask.float()
 
 
+def _varies(number: float) -> bool:
+    from torch.fx.experimental import symbolic_shapes
+
+    can_tell = hasattr(symbolic_shapes, "has_static_value")
+    return can_tell and not symbolic_shapes.has_static_value(number)
+
+
 def per_item(values: Any, batch: torch.Tensor) -> Any:
     """`values` as a parameter with one for each item of `batch`, a single one being repeated.
 
-    None if it is no tensor.
+    None if it is no tensor. But a number that torch.compile has seen change becomes one, since an
+    operator's scalars are constants of the graph.
     """
-    if not isinstance(values, torch.Tensor):
+    if isinstance(values, float):
+        if not (is_dynamo_compiling() and _varies(values)):
+            return None
+        values = batch.new_ones(1, dtype=torch.promote_types(batch.dtype, torch.float32)) * values
+    elif not isinstance(values, torch.Tensor):
         return None
     if values.dtype != batch.dtype and values.dtype != torch.float32:
         values = values.float()
