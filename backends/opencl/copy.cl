@@ -6,10 +6,10 @@ typedef struct {
 
 __kernel void copy(TENSOR(to), TENSOR(from), const dimensions dims, long count) {
     const int words = to.dtype == AVK_FLOAT64 ? 4 : to.dtype == AVK_FLOAT32 ? 2 : 1;
-    __global ushort *target = (__global ushort *)to_buffer;
-    const __global ushort *source = (const __global ushort *)from_buffer;
+    __global ushort *target = (__global ushort *)START(to);
+    const __global ushort *source = (const __global ushort *)START(from);
     FOR_EACH_ITEM(item, count) {
-        long rest = item, to_at = to.first, from_at = from.first;
+        long rest = item, to_at = 0, from_at = 0;
         for (int d = dims.rank - 1; d >= 0; d--) {
             const long index = peel(&rest, dims.shape[d]);
             to_at += index * dims.to[d];

@@ -11,6 +11,9 @@ enum {
     MOST_GROUPS = 1 << 22, /* keeps a launch of such groups within 32 bits */
 };
 
+#define BLOCK_H 8
+#define BLOCK_W 32
+
 typedef struct built_kernel {
     cl_kernel handle;
     char name[32];
@@ -29,11 +32,17 @@ typedef struct avk_cl_build {
 #define DEFINE(name) "#define " #name " " DEFINITION(name) "\n"
 #define DEFINITION(...) QUOTE(__VA_ARGS__)
 
-/* What the sources know of the core's headers. */
+/* What every source knows of the host's constants. */
 static const char *const definitions[] = {
-    DEFINE(AVK_MAX_RANK),      DEFINE(AVK_DENOISE_EPSILON),  DEFINE(AVK_SNAKE_EPSILON),
-    DEFINE(AVK_SPLAT_EPSILON), DEFINE(AVK_BALANCER_EPSILON), DEFINE(AVK_SNAKE_TAPS),
+    DEFINE(AVK_MAX_RANK),
+    DEFINE(AVK_DENOISE_EPSILON),
+    DEFINE(AVK_SNAKE_EPSILON),
+    DEFINE(AVK_SPLAT_EPSILON),
+    DEFINE(AVK_BALANCER_EPSILON),
+    DEFINE(AVK_SNAKE_TAPS),
     DEFINE(AVK_KAISER_FILTER),
+    DEFINE(BLOCK_H),
+    DEFINE(BLOCK_W),
 };
 
 extern const char avk_tensor_cl[];
@@ -200,9 +209,8 @@ static cl_int set_tensor(cl_kernel kernel, cl_uint index, const avk_tensor *tens
     enum { RANK = 4 };
     const bool present = avk_present(tensor);
     struct {
-        cl_long first, dtype, shape[RANK], stride[RANK];
-    } layout = {present ? (cl_long)(tensor->offset / avk_dtype_size(tensor->dtype)) : 0,
-                tensor->dtype};
+        cl_long offset, dtype, shape[RANK], stride[RANK];
+    } layout = {present ? (cl_long)tensor->offset : 0, tensor->dtype};
     for (int d = 0; d < RANK; d++) {
         layout.shape[d] = present && d < tensor->rank ? tensor->shape[d] : 1;
         layout.stride[d] = present && d < tensor->rank ? tensor->strides[d] : 0;
@@ -260,6 +268,22 @@ bool avk_cl_has_quads(const avk_tensor *tensor) {
     return !avk_present(tensor) ||
            (tensor->strides[tensor->rank - 1] == 1 &&
             avk_rows_aligned(tensor, 4 * (int)avk_dtype_size(tensor->dtype)));
+}
+
+/* Half of an int's range is left for tiles that reach beyond the image. */
+bool avk_cl_have_stacks(const avk_tensor *const *tensors) {
+    for (const avk_tensor *t; (t = *tensors); tensors++) {
+        int64_t span = 0;
+        for (int d = 1; avk_present(t) && d < t->rank; d++)
+            span += t->shape[d] * avk_max(t->strides[d], 1);
+        if (span > INT32_MAX / 2) return false;
+    }
+    return true;
+}
+
+int64_t avk_cl_block_items(const avk_tensor *images, int64_t layers) {
+    return images->shape[0] * layers * avk_round_up(images->shape[2], BLOCK_H) *
+           avk_round_up(images->shape[3], BLOCK_W);
 }
 
 avk_tensor avk_cl_transposed(const avk_tensor *tensor) {

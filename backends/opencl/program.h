@@ -7,7 +7,7 @@
 enum {
     AVK_CL_MAX_PROGRAMS = 4,
     AVK_CL_MAX_SOURCES = 2,
-    AVK_CL_MAX_CONSTANTS = 16,
+    AVK_CL_MAX_CONSTANTS = 10,
     AVK_CL_TILE_BYTES = 32768,  /* the local memory that a tiled program may use */
     AVK_CL_LOCAL_PER_ITEM = 32, /* and that any other may, for each item of a group */
 };
@@ -84,6 +84,12 @@ avk_tensor avk_cl_carve(const avk_call *call, size_t *used, int64_t a, int64_t b
 
 /* Whether a tensor is absent, or has unit rows that start on multiples of four elements. */
 bool avk_cl_has_quads(const avk_tensor *tensor);
+
+/* Whether the batch items of these tensors, up to a null one, fit tensor.cl's `stack`. */
+bool avk_cl_have_stacks(const avk_tensor *const *tensors);
+
+/* The items that take `layers` planes of each of a tensor's images, with tensor.cl's find_pixel. */
+int64_t avk_cl_block_items(const avk_tensor *images, int64_t layers);
 
 /* The tensor with its last two dimensions exchanged. */
 avk_tensor avk_cl_transposed(const avk_tensor *tensor);

@@ -13,28 +13,30 @@ typedef float T;
 typedef ushort T;
 #endif
 
-// A tensor is a buffer and this. Dimensions beyond its rank have size 1.
+// A tensor is a buffer and this. The offset is in bytes. Dimensions beyond the rank have size 1.
 typedef struct {
-    long first, dtype, shape[4], stride[4];
+    long offset, dtype, shape[4], stride[4];
 } layout;
 
 #define TENSOR(name) __global char *name##_buffer, const layout name
 #define PASS(name) name##_buffer, name
 #define PRESENT(name) (name.dtype != 0)
+#define START(name) (name##_buffer + name.offset)
 #define PLACE(name, a, b, c, d)                                                                    \
-    (name.first + (a) * name.stride[0] + (b) * name.stride[1] + (c) * name.stride[2] +             \
-     (d) * name.stride[3])
+    ((a) * name.stride[0] + (b) * name.stride[1] + (c) * name.stride[2] + (d) * name.stride[3])
 
-// An element's address, in a tensor of the data type or of `type`.
+// An element's address, in a tensor of the data type or of `type`. It is summed in bytes, or a
+// compiler merges later int offsets into this 64-bit sum.
 #define AT(name, a, b, c, d) AT_AS(T, name, a, b, c, d)
-#define AT_AS(type, name, a, b, c, d) ((__global type *)name##_buffer + PLACE(name, a, b, c, d))
+#define AT_AS(type, name, a, b, c, d)                                                              \
+    ((__global type *)(START(name) + PLACE(name, a, b, c, d) * (long)sizeof(type)))
 
 // Elements of the data type, and of a type known only at run time. SET_ANY skips an absent tensor.
 #define GET(name, a, b, c, d) load(AT(name, a, b, c, d))
 #define SET(name, a, b, c, d, value) store(AT(name, a, b, c, d), value)
-#define GET_ANY(name, a, b, c, d) load_as(name.dtype, name##_buffer, PLACE(name, a, b, c, d))
+#define GET_ANY(name, a, b, c, d) load_as(name.dtype, START(name), PLACE(name, a, b, c, d))
 #define SET_ANY(name, a, b, c, d, value)                                                           \
-    store_as(name.dtype, name##_buffer, PLACE(name, a, b, c, d), value)
+    store_as(name.dtype, START(name), PLACE(name, a, b, c, d), value)
 
 INLINE ushort to_bfloat16(float value) {
     const uint bits = as_uint(value);
@@ -86,15 +88,6 @@ INLINE void store_quad(__global T *to, float4 v) {
 #endif
 }
 
-// Stores those of four neighbours that are within `count`, as a quad if possible. The loop stays
-// one, or a compiler merges its stores with the quad's and splits that.
-INLINE void store_up_to_four(__global T *to, float4 v, int count, bool aligned) {
-    if (aligned && count >= 4)
-        store_quad(to, v);
-    else
-        FOR_ROLLED(int k = 0; k < min(count, 4); k++, v = v.yzwx) store(to + k, v.x);
-}
-
 INLINE void unpack(float *to, float4 v) {
     to[0] = v.x, to[1] = v.y, to[2] = v.z, to[3] = v.w;
 }
@@ -122,23 +115,72 @@ INLINE long peel(long *flat, long size) {
     return index;
 }
 
+INLINE uint peel32(uint *flat, uint size) {
+    const uint index = *flat % size;
+    *flat /= size;
+    return index;
+}
+
+// One batch item of a tensor of images, for tiled kernels. They take only tensors in which an int
+// spans that, since 64-bit addresses would cost them more instructions than their arithmetic.
+typedef struct {
+    __global T *data;
+    int planes, height, width;
+    int plane_step, row_step, column_step;
+} stack;
+
+#define STACK(name, n) stack_at(AT(name, n, 0, 0, 0), name)
+
+INLINE stack stack_at(__global T *data, layout t) {
+    const stack s = {data,        t.shape[1],  t.shape[2], t.shape[3],
+                     t.stride[1], t.stride[2], t.stride[3]};
+    return s;
+}
+
+// A pixel's address in a plane, or in the last if there are fewer.
+INLINE __global T *element(stack s, int plane, int pixel) {
+    return s.data + (min(plane, s.planes - 1) * s.plane_step + pixel);
+}
+
+INLINE int pixel_of(stack s, int y, int x) {
+    return y * s.row_step + x * s.column_step;
+}
+
 // A place in a tensor of images.
 typedef struct {
     long n, c;
     int y, x;
 } position;
 
-INLINE position position_of(long flat, long channels, long height, long width) {
+INLINE position position_of(long flat, long channels, int height, int width) {
     position at;
-    at.x = peel(&flat, width);
-    at.y = peel(&flat, height);
-    at.c = peel(&flat, channels);
-    at.n = flat;
+    if ((flat | channels) >> 32) {
+        at.x = peel(&flat, width), at.y = peel(&flat, height), at.c = peel(&flat, channels);
+        at.n = flat;
+    } else {
+        uint rest = flat;
+        at.x = peel32(&rest, width), at.y = peel32(&rest, height), at.c = peel32(&rest, channels);
+        at.n = rest;
+    }
     return at;
 }
 
 INLINE position position_in(layout t, long flat) {
     return position_of(flat, t.shape[1], t.shape[2], t.shape[3]);
+}
+
+// Items can also take an image in blocks of BLOCK_H x BLOCK_W pixels, which read fewer cache lines
+// around them than rows would. find_pixel is false beyond the image.
+INLINE long block_items(long images, int height, int width) {
+    return images * CEIL_DIV(height, BLOCK_H) * CEIL_DIV(width, BLOCK_W) * (BLOCK_H * BLOCK_W);
+}
+
+INLINE bool find_pixel(ulong item, long layers, int height, int width, position *p) {
+    *p = position_of(item / (BLOCK_H * BLOCK_W), layers, CEIL_DIV(height, BLOCK_H),
+                     CEIL_DIV(width, BLOCK_W));
+    p->y = p->y * BLOCK_H + item / BLOCK_W % BLOCK_H;
+    p->x = p->x * BLOCK_W + item % BLOCK_W;
+    return p->y < height && p->x < width;
 }
 
 INLINE bool within(int at, int size) {

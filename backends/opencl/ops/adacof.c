@@ -2,21 +2,12 @@
 
 extern const char avk_adacof_cl[];
 
-enum { BLOCK_H = 8, BLOCK_W = 32 };
-
-static const avk_cl_program strided = {
-    "adacof", {avk_adacof_cl}, {{"PACKED", 0}, CONSTANT(BLOCK_H), CONSTANT(BLOCK_W)}};
-static const avk_cl_program packed = {
-    "adacof, packed", {avk_adacof_cl}, {{"PACKED", 1}, CONSTANT(BLOCK_H), CONSTANT(BLOCK_W)}};
+static const avk_cl_program strided = {"adacof", {avk_adacof_cl}, {{"PACKED", 0}}};
+static const avk_cl_program packed = {"adacof, packed", {avk_adacof_cl}, {{"PACKED", 1}}};
 
 #define TAPS(op)                                                                                   \
     TENSOR((op)->weight), TENSOR((op)->offset_y), TENSOR((op)->offset_x),                          \
         INT(avk_square_side((op)->weight.shape[1])), INT((op)->dilation)
-
-static int64_t item_count(const avk_tensor *weight, int64_t layers) {
-    return weight->shape[0] * layers * avk_round_up(weight->shape[2], BLOCK_H) *
-           avk_round_up(weight->shape[3], BLOCK_W);
-}
 
 /* What a call keeps in its workspace; either may be absent. */
 typedef struct scratch {
@@ -55,7 +46,7 @@ static avk_status forward(const avk_call *call, bool packs) {
     const scratch s = forward_scratch(call, packs);
     AVK_TRY(pack(call, &op->input, &s));
     return avk_cl_launch_items(call, packs ? &packed : &strided, "forward",
-                               item_count(&op->weight, avk_ceil_div(op->input.shape[1], 4)),
+                               avk_cl_block_items(&op->weight, avk_ceil_div(op->input.shape[1], 4)),
                                TENSOR(op->input), TENSOR(s.packed), TAPS(op), TENSOR(op->output));
 }
 
@@ -74,15 +65,15 @@ static avk_status backward(const avk_call *call, bool packs) {
     const scratch s = backward_scratch(call, packs);
     AVK_TRY(pack(call, &op->input, &s));
     if (wants_taps(op))
-        AVK_TRY(avk_cl_launch_items(call, packs ? &packed : &strided, "grad_taps",
-                                    item_count(&op->weight, 1), TENSOR(op->input), TENSOR(s.packed),
-                                    TAPS(op), TENSOR(op->grad_output), TENSOR(op->grad_weight),
-                                    TENSOR(op->grad_offset_y), TENSOR(op->grad_offset_x)));
+        AVK_TRY(avk_cl_launch_items(
+            call, packs ? &packed : &strided, "grad_taps", avk_cl_block_items(&op->weight, 1),
+            TENSOR(op->input), TENSOR(s.packed), TAPS(op), TENSOR(op->grad_output),
+            TENSOR(op->grad_weight), TENSOR(op->grad_offset_y), TENSOR(op->grad_offset_x)));
     if (!avk_present(&op->grad_input)) return AVK_OK;
     const int64_t count = avk_element_count(&s.sums);
     AVK_TRY(avk_cl_launch_items(call, &strided, "clear", count, TENSOR(s.sums)));
     AVK_TRY(avk_cl_launch_items(call, &strided, "scatter",
-                                item_count(&op->weight, op->input.shape[1]), TENSOR(s.sums),
+                                avk_cl_block_items(&op->weight, op->input.shape[1]), TENSOR(s.sums),
                                 TAPS(op), TENSOR(op->grad_output)));
     return avk_cl_launch_items(call, &strided, "round_sums", count, TENSOR(s.sums),
                                TENSOR(op->grad_input));

@@ -28,10 +28,21 @@ typedef struct {
 #define TAPS TENSOR(weight), TENSOR(offset_y), TENSOR(offset_x), int side, int dilation
 #define PASS_TAPS PASS(weight), PASS(offset_y), PASS(offset_x), side, dilation
 
-// The weight and the offsets of tap t.
-INLINE float3 load_tap(TAPS, position p, int t) {
-    return (float3)(GET(weight, p.n, t, p.y, p.x), GET(offset_y, p.n, t, p.y, p.x),
-                    GET(offset_x, p.n, t, p.y, p.x));
+// Walks a pixel's taps: their weights and offsets.
+typedef struct {
+    const __global T *weight, *y, *x;
+} cursor;
+
+INLINE cursor cursor_at(TAPS, position p) {
+    const cursor at = {AT(weight, p.n, 0, p.y, p.x), AT(offset_y, p.n, 0, p.y, p.x),
+                       AT(offset_x, p.n, 0, p.y, p.x)};
+    return at;
+}
+
+INLINE float3 take_tap(TAPS, cursor *at) {
+    const float3 loaded = (float3)(load(at->weight), load(at->y), load(at->x));
+    at->weight += weight.stride[1], at->y += offset_y.stride[1], at->x += offset_x.stride[1];
+    return loaded;
 }
 
 INLINE tap tap_of(float3 loaded, position p, int i, int j, int dilation, layout in) {
@@ -86,36 +97,26 @@ INLINE sample sample_of(IMAGE, long n, long layer, tap t) {
     return s;
 }
 
-// Pixels are taken in blocks of BLOCK_H x BLOCK_W, whose samples share the cache.
-INLINE long item_count(layout weight, long layers) {
-    return weight.shape[0] * layers * CEIL_DIV(weight.shape[2], BLOCK_H) *
-           CEIL_DIV(weight.shape[3], BLOCK_W) * (BLOCK_H * BLOCK_W);
-}
+// Runs what follows for `layers` items of each pixel, p.
+#define FOR_EACH_PIXEL(p, layers)                                                                  \
+    position p;                                                                                    \
+    FOR_EACH_ITEM(item, block_items(weight.shape[0] * (layers), weight.shape[2], weight.shape[3])) \
+        if (find_pixel(item, layers, weight.shape[2], weight.shape[3], &p))
 
-// False beyond the image.
-INLINE bool find_pixel(ulong item, layout weight, long layers, position *p) {
-    *p = position_of(item / (BLOCK_H * BLOCK_W), layers, CEIL_DIV(weight.shape[2], BLOCK_H),
-                     CEIL_DIV(weight.shape[3], BLOCK_W));
-    p->y = p->y * BLOCK_H + item / BLOCK_W % BLOCK_H;
-    p->x = p->x * BLOCK_W + item % BLOCK_W;
-    return p->y < weight.shape[2] && p->x < weight.shape[3];
-}
-
-// Runs a statement for each `tap` of pixel p, number t, while the next one loads.
+// Runs a statement for each tap of pixel p, `here`, of number t, while the next one loads.
 #define FOR_EACH_TAP(statement)                                                                    \
-    float3 next = load_tap(PASS_TAPS, p, 0);                                                       \
+    cursor at = cursor_at(PASS_TAPS, p);                                                           \
+    float3 next = take_tap(PASS_TAPS, &at);                                                        \
     FOR_ROLLED(int t = 0, i = 0, j = 0; i < side; t++) {                                           \
         const tap here = tap_of(next, p, i, j, dilation, in);                                      \
         if (++j == side) j = 0, i++;                                                               \
-        if (i < side) next = load_tap(PASS_TAPS, p, t + 1);                                        \
+        if (i < side) next = take_tap(PASS_TAPS, &at);                                             \
         statement;                                                                                 \
     }
 
 __kernel void forward(IMAGE, TAPS, TENSOR(out)) {
     const long layers = CEIL_DIV(in.shape[1], 4);
-    FOR_EACH_ITEM(item, item_count(weight, layers)) {
-        position p;
-        if (!find_pixel(item, weight, layers, &p)) continue;
+    FOR_EACH_PIXEL(p, layers) {
         float4 sum = 0;
         FOR_EACH_TAP(sum += here.weight * sample_of(PASS_IMAGE, p.n, p.c, here).value);
         float values[4];
@@ -146,9 +147,7 @@ INLINE void pull_tap(IMAGE, GRADIENTS, position p, int t, tap here, float4 first
 }
 
 __kernel void grad_taps(IMAGE, TAPS, GRADIENTS) {
-    FOR_EACH_ITEM(item, item_count(weight, 1)) {
-        position p;
-        if (!find_pixel(item, weight, 1, &p)) continue;
+    FOR_EACH_PIXEL(p, 1) {
         const float4 grads = load_channels(PASS(grad), p.n, 0, p.y, p.x);
         FOR_EACH_TAP(pull_tap(PASS_IMAGE, PASS_GRADIENTS, p, t, here, grads));
     }
@@ -182,9 +181,7 @@ __kernel void clear(TENSOR(sums)) {
 }
 
 __kernel void scatter(TENSOR(in), TAPS, TENSOR(grad)) {
-    FOR_EACH_ITEM(item, item_count(weight, in.shape[1])) {
-        position p;
-        if (!find_pixel(item, weight, in.shape[1], &p)) continue;
+    FOR_EACH_PIXEL(p, in.shape[1]) {
         const float g = GET(grad, p.n, p.c, p.y, p.x);
         FOR_EACH_TAP(scatter_tap(PASS(in), p, here, g));
     }

@@ -3,10 +3,10 @@
 extern const char avk_alias_free_snake_cl[], avk_alias_free_snake_tiles_cl[];
 
 enum { RUN = 32 };
-enum { ITEMS = 128, LAPS = 2, TILE = 4 * (LAPS * ITEMS - 4), TILE_SUMS = 4 };
+enum { ITEMS = 128, LAPS = 3, TILE = 4 * (LAPS * ITEMS - 4), TILE_SUMS = 4 };
 
-/* Backward's last pairs belong to samples beyond the row. */
-enum { OVERHANG = 3 };
+/* Tiles may start before a row, and backward's last pairs belong to samples beyond it. */
+enum { HEAD_START = 3, OVERHANG = 3 };
 
 static const avk_cl_program general = {
     "alias_free_snake", {avk_alias_free_snake_cl}, {{"TILES", 0}, CONSTANT(RUN)}};
@@ -32,15 +32,14 @@ static bool forward_fits(const avk_call *call) {
     const avk_alias_free_snake_desc *op = call->desc;
     return has_unit_rows(&op->input) && has_unit_rows(&op->output) &&
            avk_cl_fits(call, &tiles,
-                       row_count(&op->input) * avk_ceil_div(op->input.shape[2], TILE));
+                       row_count(&op->input) * avk_ceil_div(HEAD_START + op->input.shape[2], TILE));
 }
 
 static avk_status forward_tiles(const avk_call *call) {
     const avk_alias_free_snake_desc *op = call->desc;
-    const int64_t pieces = avk_ceil_div(op->input.shape[2], TILE);
+    const int64_t pieces = avk_ceil_div(HEAD_START + op->input.shape[2], TILE);
     return avk_cl_launch_groups(call, &tiles, "forward", row_count(&op->input) * pieces,
-                                TENSOR(op->input), PARAMETERS(op), TENSOR(op->output), LONG(pieces),
-                                INT(avk_cl_has_quads(&op->output)));
+                                TENSOR(op->input), PARAMETERS(op), TENSOR(op->output), INT(pieces));
 }
 
 static avk_status forward_general(const avk_call *call) {
@@ -65,7 +64,7 @@ typedef struct division {
 static division divide(const avk_call *call, bool tiled) {
     const avk_alias_free_snake_backward_desc *op = call->desc;
     const int64_t *shape = op->input.shape;
-    division d = {avk_ceil_div(shape[2] + OVERHANG, tiled ? TILE : RUN)};
+    division d = {avk_ceil_div((tiled ? HEAD_START : 0) + shape[2] + OVERHANG, tiled ? TILE : RUN)};
     if (avk_present(&op->grad_alpha) || avk_present(&op->grad_beta))
         d.sums =
             avk_cl_carve(call, &d.bytes, shape[1], shape[0], d.pieces * (tiled ? TILE_SUMS : 1), 2);
@@ -95,8 +94,7 @@ static avk_status backward_tiles(const avk_call *call) {
     const division d = divide(call, true);
     AVK_TRY(avk_cl_launch_groups(call, &tiles, "backward", row_count(&op->input) * d.pieces,
                                  TENSOR(op->grad_output), TENSOR(op->input), PARAMETERS(op),
-                                 TENSOR(op->grad_input), TENSOR(d.sums), LONG(d.pieces),
-                                 INT(avk_cl_has_quads(&op->grad_input))));
+                                 TENSOR(op->grad_input), TENSOR(d.sums), INT(d.pieces)));
     return finish(call, &d);
 }
 

@@ -23,12 +23,16 @@
 
 __constant float kaiser[TAPS] = AVK_KAISER_FILTER;
 
+// It picks the tensor first, so that items with different k share one load.
 INLINE float setting(PARAMETERS, long c, int k) {
-    if (k < DOWN) return 2 * (PRESENT(up) ? GET_ANY(up, k, 0, 0, 0) : kaiser[k]);
-    if (k < SCALE_A) return PRESENT(down) ? GET_ANY(down, k - DOWN, 0, 0, 0) : kaiser[k - DOWN];
+    const bool is_up = k < DOWN, is_tap = k < SCALE_A, is_beta = k == SCALE_B && PRESENT(beta);
+#define PICK(of) (is_up ? of(up) : is_tap ? of(down) : is_beta ? of(beta) : of(alpha))
+
+#define TYPE(name) name.dtype
+#define INDEX(name) PLACE(name, is_tap ? k % TAPS : c, 0, 0, 0)
     const float value =
-        k == SCALE_B && PRESENT(beta) ? GET_ANY(beta, c, 0, 0, 0) : GET_ANY(alpha, c, 0, 0, 0);
-    return linear ? value : exp(value);
+        PICK(TYPE) ? load_as(PICK(TYPE), PICK(START), PICK(INDEX)) : kaiser[k % TAPS];
+    return is_up ? 2 * value : is_tap || linear ? value : exp(value);
 }
 
 typedef struct {
@@ -89,8 +93,9 @@ INLINE ends ends_from(long first, long length) {
 }
 
 // Applies the second clamp to `count` upsampled values, which start with those of sample t.
+// One of their samples is in the row.
 INLINE void clamp_window(float *window, int count, int t, ends row) {
-    FOR_UNROLLED(int k = HALF - 2; k >= 0; k--)
+    FOR_UNROLLED(int k = count - 8; k >= 0; k--)
         if (2 * t + k - 5 < 2 * row.start) window[k] = window[k + 1];
     FOR_UNROLLED(int k = HALF + 1; k < count; k++)
         if (2 * t + k - 5 >= 2 * row.end) window[k] = window[k - 1];

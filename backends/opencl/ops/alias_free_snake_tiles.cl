@@ -4,22 +4,25 @@
 // clamp. Each item then makes four pairs from nine staged samples, LAPS times, and leaves them in
 // local memory. After a barrier it makes four results from nine pairs. So no sine is computed twice
 // within a tile, and the halos leave a tile TILE = 4 (QUADS - 4) results.
+//
+// A row's tiles start up to three samples before it, where that aligns the results' quads.
 
 #define QUADS (LAPS * GROUP)
 #define LEAD 5       // staged samples before the tile's first
 #define NEIGHBOURS 2 // quads that a window reaches beyond its own
 
 typedef struct {
-    long n, c, piece, first;
+    uint n, c, piece;
+    long first;
     ends row;
 } stretch;
 
-INLINE stretch stretch_of(layout in, long pieces) {
+INLINE stretch stretch_of(layout in, layout out, int pieces) {
     stretch s;
     s.n = get_group_id(0);
-    s.piece = peel(&s.n, pieces);
-    s.c = peel(&s.n, in.shape[1]);
-    s.first = s.piece * TILE;
+    s.piece = peel32(&s.n, pieces);
+    s.c = peel32(&s.n, in.shape[1]);
+    s.first = (long)s.piece * TILE - (out.offset / sizeof(T) + PLACE(out, s.n, s.c, 0, 0)) % 4;
     s.row = ends_from(s.first, in.shape[2]);
     return s;
 }
@@ -74,14 +77,24 @@ INLINE bool near_end(int t, ends row) {
     return t < row.start + 3 || t + 7 > row.end;
 }
 
+INLINE void store_near_end(__global T *first, float4 results, int t, ends row) {
+    FOR_ROLLED(int at = t; at < min(t + 4, row.end); at++, results = results.yzwx)
+        if (at >= row.start) store(first + at, results.x);
+}
+
+INLINE float4 collect_quad(const float *filter, const float *values) {
+    return (float4)(collect(filter, values), collect(filter, values + 2),
+                    collect(filter, values + 4), collect(filter, values + 6));
+}
+
 #define FOR_EACH_QUAD(quad, t, end)                                                                \
     FOR_ROLLED(int quad = get_local_id(0), t = 4 * quad; t < (end); quad += GROUP, t = 4 * quad)
 
-TILED void forward(TENSOR(in), PARAMETERS, TENSOR(out), long pieces, int aligned) {
+TILED void forward(TENSOR(in), PARAMETERS, TENSOR(out), int pieces) {
     __local float4 samples[QUADS + NEIGHBOURS];
     __local upsampled pairs;
     __local float settings[SETTINGS];
-    const stretch at = stretch_of(in, pieces);
+    const stretch at = stretch_of(in, out, pieces);
     const int count = min(at.row.end, TILE);
     float share[4 * LAPS];
     load_share(share, AT(in, at.n, at.c, at.first, 0), at.row, false);
@@ -100,22 +113,24 @@ TILED void forward(TENSOR(in), PARAMETERS, TENSOR(out), long pieces, int aligned
 
     __global T *to = AT(out, at.n, at.c, at.first, 0);
     FOR_EACH_QUAD(quad, t, count) {
-        float values[20], results[4];
+        float values[20];
         read_pairs(values, &pairs, quad);
-        if (near_end(t, at.row)) clamp_window(values, TAPS + 6, t, at.row);
-        FOR_UNROLLED(int k = 0; k < 4; k++) results[k] = collect(s.down, values + 2 * k);
-        store_up_to_four(to + t, pack(results), count - t, aligned);
+        if (near_end(t, at.row)) {
+            clamp_window(values, TAPS + 6, t, at.row);
+            store_near_end(to, collect_quad(s.down, values), t, at.row);
+        } else {
+            store_quad(to + t, collect_quad(s.down, values));
+        }
     }
 }
 
-// A tile sums the terms of its pairs -3 to TILE - 4, so the tiles cover three more than the row.
-TILED void backward(TENSOR(grad), TENSOR(in), PARAMETERS, TENSOR(out), TENSOR(sums), long pieces,
-                    int aligned) {
+// A tile sums the terms of its pairs -3 to TILE - 4, so the tiles reach three beyond the row.
+TILED void backward(TENSOR(grad), TENSOR(in), PARAMETERS, TENSOR(out), TENSOR(sums), int pieces) {
     __local float4 samples[QUADS + NEIGHBOURS], grads[QUADS + NEIGHBOURS];
     __local upsampled pairs;
     __local float settings[SETTINGS];
     __local float2 shares[GROUP];
-    const stretch at = stretch_of(in, pieces);
+    const stretch at = stretch_of(in, out, pieces);
     const int count = min(at.row.end, TILE), item = get_local_id(0);
     float share[4 * LAPS], grad_share[4 * LAPS];
     load_share(share, AT(in, at.n, at.c, at.first, 0), at.row, false);
@@ -152,10 +167,10 @@ TILED void backward(TENSOR(grad), TENSOR(in), PARAMETERS, TENSOR(out), TENSOR(su
         if (near_end(t, at.row)) {
             FOR_UNROLLED(int k = 0; k < 4; k++)
                 results[k] = pull_sample(&s, values + 2 * k, t + k, at.row);
+            store_near_end(to, pack(results), t, at.row);
         } else {
-            FOR_UNROLLED(int k = 0; k < 4; k++) results[k] = collect(s.up, values + 2 * k);
+            store_quad(to + t, collect_quad(s.up, values));
         }
-        store_up_to_four(to + t, pack(results), count - t, aligned);
     }
     if (PRESENT(sums) && item < TILE_SUMS) {
         sum = 0;

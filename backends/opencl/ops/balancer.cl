@@ -104,7 +104,7 @@ __kernel void measure(TENSOR(x), TENSOR(moments), long lanes, int across_channel
 }
 
 INLINE float push(float value, float least, float most) {
-    return value > most ? 1 : value < least ? -1 : 0;
+    return value > most ? 1.0f : value < least ? -1.0f : 0.0f;
 }
 
 // Unlike fmax, keeps a NaN.
@@ -155,7 +155,7 @@ __kernel void nudge(TENSOR(x), TENSOR(grad), TENSOR(out), TENSOR(lines), int acr
         const long column = x.shape[3] > 1 ? peel(&outer, x.shape[3]) : 0;
         const long c = peel(&outer, x.shape[2]), row = peel(&outer, x.shape[1]);
         const unit g = LOAD(AT(grad, outer, row, c, column));
-        const unit value = LOAD_AS(x.dtype, x_buffer, PLACE(x, outer, row, c, column));
+        const unit value = LOAD_AS(x.dtype, START(x), PLACE(x, outer, row, c, column));
         unit line[3];
         FOR_UNROLLED(int k = 0; k < 3; k++) {
             const __global float *all = AT_AS(float, lines, k, 0, 0, 0);

@@ -10,6 +10,13 @@
 #define PASS_OPERANDS                                                                              \
     PASS(in), PASS(noise), PASS(out), PASS(noise_out), PASS(batch_alpha), scale, noise_weight
 
+INLINE void put(__global T *to, float4 value, bool quad) {
+    if (quad)
+        store_quad(to, value);
+    else
+        store(to, value.x);
+}
+
 INLINE void step_at(OPERANDS, long n, long y, long x, bool quad) {
     if (PRESENT(batch_alpha)) {
         const float alpha = GET_ANY(batch_alpha, n, 0, 0, 0);
@@ -21,9 +28,8 @@ INLINE void step_at(OPERANDS, long n, long y, long x, bool quad) {
         value += noise_weight *
                  (quad ? load_quad(AT(noise, n, y, x, 0)) : (float4)GET(noise, n, y, x, 0));
     value *= scale;
-    if (PRESENT(out)) store_up_to_four(AT(out, n, y, x, 0), value, quad ? 4 : 1, quad);
-    if (PRESENT(noise_out))
-        store_up_to_four(AT(noise_out, n, y, x, 0), value * noise_weight, quad ? 4 : 1, quad);
+    if (PRESENT(out)) put(AT(out, n, y, x, 0), value, quad);
+    if (PRESENT(noise_out)) put(AT(noise_out, n, y, x, 0), value * noise_weight, quad);
 }
 
 __kernel void quads(OPERANDS) {

@@ -25,7 +25,8 @@ static int64_t tile_count(const avk_tensor *out, int planes, int height, int wid
 
 static bool forward_fits(const avk_call *call) {
     const avk_sepconv_desc *op = call->desc;
-    return !op->compensated &&
+    const avk_tensor *operands[] = {&op->input, &op->vertical, &op->horizontal, &op->output, NULL};
+    return !op->compensated && avk_cl_have_stacks(operands) &&
            avk_cl_fits(call, &strips, tile_count(&op->output, CHANNELS, TILE_H, TILE_W));
 }
 
@@ -62,7 +63,10 @@ static tiling tiling_of(const avk_sepconv_backward_desc *op) {
 static bool backward_fits(const avk_call *call) {
     const avk_sepconv_backward_desc *op = call->desc;
     const tiling groups = tiling_of(op);
-    return !op->compensated &&
+    const avk_tensor *operands[] = {
+        &op->grad_output, &op->input,         &op->vertical,        &op->horizontal,
+        &op->grad_input,  &op->grad_vertical, &op->grad_horizontal, NULL};
+    return !op->compensated && avk_cl_have_stacks(operands) &&
            avk_cl_fits(call, &strips, avk_max(groups.vertical, groups.horizontal)) &&
            (!groups.input || avk_cl_fits(call, &gather, groups.input));
 }

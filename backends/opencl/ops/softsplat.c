@@ -2,17 +2,15 @@
 
 extern const char avk_softsplat_cl[];
 
-enum { CROWD = 32, RUN = 32, FEW = 4, MANY = 16 };
-enum { PATCH_H = 4, PATCH_W = 8, BLOCK_H = 8, BLOCK_W = 32 };
+enum { CROWD = 32, RUN = 32, FEW = 4, MANY = 8 };
 
 /* For each compute unit, in launches that mostly have nothing to do. */
-enum { SCATTER_ITEMS = 1024 };
+enum { SCATTER_ITEMS = 4096 };
 
 static const avk_cl_program program = {
     "softsplat",
     {avk_softsplat_cl},
-    {CONSTANT(CROWD), CONSTANT(RUN), CONSTANT(FEW), CONSTANT(MANY), CONSTANT(PATCH_H),
-     CONSTANT(PATCH_W), CONSTANT(BLOCK_H), CONSTANT(BLOCK_W), CONSTANT(AVK_SPLAT_SUM),
+    {CONSTANT(CROWD), CONSTANT(RUN), CONSTANT(FEW), CONSTANT(MANY), CONSTANT(AVK_SPLAT_SUM),
      CONSTANT(AVK_SPLAT_SOFT), CONSTANT(AVK_SPLAT_EPS_ADD), CONSTANT(AVK_SPLAT_EPS_ZERO),
      CONSTANT(AVK_SPLAT_EPS_CLIP)}};
 
@@ -22,15 +20,15 @@ typedef struct splat {
     int64_t mode, eps, deterministic;
     int64_t channels; /* the input's, or 0 for the weights alone */
     avk_tensor out, divisors;
-    avk_tensor cells, links, slot_of, slots, crowds;
+    avk_tensor cells, links, marks, slot_of, slots, crowds;
     size_t bytes;
 } splat;
 
 #define SPLAT_OF(op)                                                                               \
     {&(op)->input, &(op)->flow, &(op)->metric, (op)->mode, (op)->eps, (op)->deterministic}
 #define LISTS(s)                                                                                   \
-    TENSOR((s)->cells), TENSOR((s)->links), TENSOR((s)->slot_of), TENSOR((s)->slots),              \
-        TENSOR((s)->crowds)
+    TENSOR((s)->cells), TENSOR((s)->links), TENSOR((s)->marks), TENSOR((s)->slot_of),              \
+        TENSOR((s)->slots), TENSOR((s)->crowds)
 
 static int64_t pixel_count(const avk_tensor *input) {
     return input->shape[0] * input->shape[2] * input->shape[3];
@@ -41,6 +39,7 @@ static void carve_lists(const avk_call *call, splat *s) {
                   width = s->input->shape[3];
     s->cells = avk_cl_carve(call, &s->bytes, batch, height + 1, width + 1, 2);
     s->links = avk_cl_carve(call, &s->bytes, batch, height, width, 4);
+    s->marks = avk_cl_carve(call, &s->bytes, batch, avk_ceil_div(height, RUN), width, 1);
     s->slot_of = avk_cl_carve(call, &s->bytes, batch, height + 1, width + 1, 1);
     s->slots =
         avk_cl_carve(call, &s->bytes, pixel_count(s->input) / (CROWD + 1), s->channels + 1, 4, 3);
@@ -54,13 +53,13 @@ static bool takes(const avk_call *call, const avk_tensor *input) {
 }
 
 static avk_status run_splat(const avk_call *call, const splat *s) {
-    const int64_t *shape = s->input->shape, cells = avk_element_count(&s->slot_of);
+    const int64_t cells = avk_element_count(&s->slot_of);
     AVK_TRY(avk_cl_launch_items(call, &program, "clear", avk_ceil_div(cells, 2), LISTS(s)));
     AVK_TRY(avk_cl_launch_items(call, &program, "link", pixel_count(s->input), TENSOR(*s->flow),
                                 TENSOR(*s->metric), INT(s->mode), LISTS(s)));
     if (s->deterministic) AVK_TRY(avk_cl_launch_items(call, &program, "sort", cells, LISTS(s)));
 
-    const int64_t runs = shape[0] * (s->channels + 1) * avk_ceil_div(shape[2], RUN) * shape[3];
+    const int64_t runs = avk_element_count(&s->marks) * (s->channels + 1);
     const int64_t filling = avk_cl_device_of(call->device)->compute_units * SCATTER_ITEMS;
     for (int measuring = 1; measuring >= 0; measuring--)
         AVK_TRY(avk_cl_launch_items(call, &program, "scatter", avk_min(runs, filling),
@@ -68,8 +67,7 @@ static avk_status run_splat(const avk_call *call, const splat *s) {
 
     const bool few = s->channels <= FEW;
     const int64_t layers = few ? 1 : avk_ceil_div(s->channels, MANY);
-    const int64_t items =
-        shape[0] * layers * avk_round_up(shape[2], BLOCK_H) * avk_round_up(shape[3], BLOCK_W);
+    const int64_t items = avk_cl_block_items(s->input, layers);
     return avk_cl_launch_items(call, &program, few ? "gather_few" : "gather_many", items,
                                TENSOR(*s->input), LISTS(s), TENSOR(s->out), TENSOR(s->divisors),
                                INT(s->mode), INT(s->eps), LONG(layers));
@@ -98,7 +96,7 @@ static avk_status forward(const avk_call *call) {
 }
 
 const avk_cl_op avk_opencl_softsplat = {
-    {{"gather", AVK_ANY_STRIDES, forward_takes, forward_workspace, forward}}, {&program}};
+    {{"gather", AVK_UNIT_ROWS, forward_takes, forward_workspace, forward}}, {&program}};
 
 static splat backward_splat(const avk_call *call) {
     const avk_softsplat_backward_desc *op = call->desc;
@@ -133,4 +131,4 @@ static avk_status backward(const avk_call *call) {
 }
 
 const avk_cl_op avk_opencl_softsplat_backward = {
-    {{"gather", AVK_ANY_STRIDES, backward_takes, backward_workspace, backward}}, {&program}};
+    {{"gather", AVK_UNIT_ROWS, backward_takes, backward_workspace, backward}}, {&program}};

@@ -5,10 +5,11 @@
 // `gather` has each pixel walk the lists of its four cells. For repeatable bits `sort` first puts
 // each list in the order of its sources.
 //
-// A cell with more than CROWD sources would hold its pixels up, so it takes a slot of sums instead:
-// one for each corner and channel, the weight counting as the last channel. `scatter` finds each
-// sum's largest term, and in a second launch adds the terms as 64-bit integers on that scale, in
-// which order does not matter. Without crowds both launches return at once.
+// A list of more than CROWD sources would hold its pixels up. So later ones are only marked, and
+// their cell takes a slot of sums: one for each corner and channel, the weight counting as the last
+// channel. `scatter` finds each sum's largest term, and in a second launch adds the terms as 64-bit
+// integers on that scale, in which order does not matter. Which sources came first is chance, so
+// `sort` marks those too.
 
 #define NONE 0xffffffffu
 #define INFINITE_BITS 0x7f800000u
@@ -16,11 +17,13 @@
 // The workspace:
 //   cells    [N, H+1, W+1, 2]       a list's first source, and its length
 //   links    [N, H, W, 4]           a source's successor, flow and weight
+//   marks    [N, H / RUN, W]        a bit for each marked source of a run of rows
 //   slot_of  [N, H+1, W+1]          a crowded cell's slot
 //   slots    [crowds, C+1, 4, 3]    a sum's largest term, then its low and high words
 //   crowds   [1]                    the slots that are taken
-#define LISTS TENSOR(cells), TENSOR(links), TENSOR(slot_of), TENSOR(slots), TENSOR(crowds)
-#define PASS_LISTS PASS(cells), PASS(links), PASS(slot_of), PASS(slots), PASS(crowds)
+#define LISTS                                                                                      \
+    TENSOR(cells), TENSOR(links), TENSOR(marks), TENSOR(slot_of), TENSOR(slots), TENSOR(crowds)
+#define PASS_LISTS PASS(cells), PASS(links), PASS(marks), PASS(slot_of), PASS(slots), PASS(crowds)
 
 // A source's number holds its column in the low bits.
 INLINE int column_bits(layout links) {
@@ -29,8 +32,13 @@ INLINE int column_bits(layout links) {
 
 #define ROW_OF(source) ((source) >> column_bits(links))
 #define COLUMN_OF(source) ((source) & ((1u << column_bits(links)) - 1))
-#define LINK(n, y, x) ((__global uint4 *)AT_AS(uint, links, n, y, x, 0))
+#define ENTRY(type, table, n, y, x)                                                                \
+    ((__global type *)AT_AS(uint, table, n, 0, 0, 0) + ((y) * (uint)table.shape[2] + (x)))
+#define CELL(n, y, x) ENTRY(uint2, cells, n, y, x)
+#define LINK(n, y, x) ENTRY(uint4, links, n, y, x)
 #define SUCCESSOR(n, source) (*AT_AS(uint, links, n, ROW_OF(source), COLUMN_OF(source), 0))
+
+#define MARK(n, y, x) atomic_or(AT_AS(uint, marks, n, (y) / RUN, x, 0), 1u << (y) % RUN)
 
 // Finds the cell, whose lower right pixel has the same coordinates. False if the source is lost.
 INLINE bool land(float2 flow, int y, int x, int height, int width, int2 *cell) {
@@ -59,6 +67,7 @@ __kernel void clear(LISTS) {
     if (get_global_id(0) == 0) *AT_AS(uint, crowds, 0, 0, 0, 0) = 0;
     FOR_EACH_ITEM(item, CEIL_DIV(element_count(cells), 4))
         ((__global uint4 *)AT_AS(uint, cells, 0, 0, 0, 0))[item] = (uint4)(NONE, 0, NONE, 0);
+    FOR_EACH_ITEM(item, element_count(marks)) AT_AS(uint, marks, 0, 0, 0, 0)[item] = 0;
 }
 
 __kernel void link(TENSOR(flow), TENSOR(metric), int mode, LISTS) {
@@ -70,9 +79,13 @@ __kernel void link(TENSOR(flow), TENSOR(metric), int mode, LISTS) {
         uint successor = NONE;
         int2 at;
         if (land(motion, p.y, p.x, height, width, &at)) {
-            __global uint *cell = AT_AS(uint, cells, p.n, at.y, at.x, 0);
-            successor = atomic_xchg(cell, (uint)p.y << column_bits(links) | p.x);
-            if (atomic_inc(cell + 1) == CROWD) {
+            __global uint *cell = (__global uint *)CELL(p.n, at.y, at.x);
+            const uint rank = atomic_inc(cell + 1);
+            if (rank < CROWD)
+                successor = atomic_xchg(cell, (uint)p.y << column_bits(links) | p.x);
+            else
+                MARK(p.n, p.y, p.x);
+            if (rank == CROWD) {
                 const uint slot = atomic_inc(AT_AS(uint, crowds, 0, 0, 0, 0));
                 *AT_AS(uint, slot_of, p.n, at.y, at.x, 0) = slot;
                 FOR_ROLLED(long k = 0; k < slots.stride[0]; k++)
@@ -87,13 +100,17 @@ __kernel void link(TENSOR(flow), TENSOR(metric), int mode, LISTS) {
 __kernel void sort(LISTS) {
     FOR_EACH_ITEM(item, element_count(cells) / 2) {
         __global uint *cell = AT_AS(uint, cells, 0, 0, 0, 0) + 2 * item;
-        if (cell[1] < 2 || cell[1] > CROWD) continue;
+        if (cell[1] < 2) continue;
         const long n = item / (cells.shape[1] * cells.shape[2]);
         uint rest = cell[0];
         cell[0] = NONE;
         while (rest != NONE) {
             const uint source = rest;
             rest = SUCCESSOR(n, source);
+            if (cell[1] > CROWD) {
+                MARK(n, ROW_OF(source), COLUMN_OF(source));
+                continue;
+            }
             __global uint *place = cell;
             while (*place < source) place = &SUCCESSOR(n, *place);
             SUCCESSOR(n, source) = *place;
@@ -107,18 +124,26 @@ INLINE int scaling_of(uint largest, layout links) {
     return (int)clz(links.shape[1] * links.shape[2]) - 2 - ((int)(largest >> 23) - 126);
 }
 
+// Adds to the sums of four corners, each step for all of them at once so that their waits overlap.
 // In place of its integer, a sum with non-finite terms notes which infinities it has.
-INLINE void add_term(__global uint *sum, float term, bool measuring, layout links) {
-    if (term == 0) return;
+INLINE void add_terms(__global uint *sums, float4 four, bool measuring, layout links) {
+    float terms[4];
+    unpack(terms, four);
     if (measuring) {
-        atomic_max(sum, as_uint(fabs(term)));
-    } else if (sum[0] < INFINITE_BITS) {
-        const ulong fixed = convert_long_rte(ldexp(term, scaling_of(sum[0], links)));
-        const uint low = fixed, carry = atomic_add(sum + 1, low) + low < low;
-        atomic_add(sum + 2, (uint)(fixed >> 32) + carry);
-    } else if (isinf(term)) {
-        atomic_or(sum + 1, term > 0 ? 1 : 2);
+        FOR_UNROLLED(int k = 0; k < 4; k++) atomic_max(sums + 3 * k, as_uint(fabs(terms[k])));
+        return;
     }
+    uint largest[4], low[4], high[4], before[4];
+    FOR_UNROLLED(int k = 0; k < 4; k++) largest[k] = sums[3 * k];
+    FOR_UNROLLED(int k = 0; k < 4; k++) {
+        const float scaled = ldexp(terms[k], scaling_of(largest[k], links));
+        const ulong fixed = convert_long_rte(largest[k] < INFINITE_BITS ? scaled : 0);
+        low[k] = fixed, high[k] = fixed >> 32;
+        if (isinf(terms[k])) atomic_or(sums + 3 * k + 1, terms[k] > 0 ? 1 : 2);
+    }
+    FOR_UNROLLED(int k = 0; k < 4; k++) before[k] = atomic_add(sums + 3 * k + 1, low[k]);
+    FOR_UNROLLED(int k = 0; k < 4; k++)
+        atomic_add(sums + 3 * k + 2, high[k] + (before[k] + low[k] < low[k]));
 }
 
 INLINE float value_of(const __global uint *sum, layout links) {
@@ -127,34 +152,35 @@ INLINE float value_of(const __global uint *sum, layout links) {
     return sum[0] > INFINITE_BITS || sum[1] == 3 ? NAN : sum[1] == 1 ? INFINITY : -INFINITY;
 }
 
-// An item takes one channel of RUN sources in a column, and adds up those that follow each other
-// into one cell before it touches that cell's sums.
+// An item takes one channel of the marked sources of a run, and adds up those that follow each
+// other into one cell before it touches that cell's sums.
 __kernel void scatter(TENSOR(in), LISTS, int measuring) {
     if (*AT_AS(uint, crowds, 0, 0, 0, 0) == 0) return;
-    const int height = links.shape[1], width = links.shape[2], runs = CEIL_DIV(height, RUN);
+    const int height = links.shape[1], width = links.shape[2];
     const long planes = slots.shape[1];
-    FOR_EACH_ITEM(item, links.shape[0] * planes * runs * width) {
-        const position p = position_of(item, planes, runs, width);
-        const int end = min((p.y + 1) * RUN, height);
+    FOR_EACH_ITEM(item, element_count(marks) * planes) {
+        const position p = position_of(item, planes, marks.shape[1], width);
         uint open = NONE;
         float4 terms = 0;
-        for (int y = p.y * RUN; y <= end; y++) {
-            const float4 source = as_float4(*LINK(p.n, min(y, end - 1), p.x));
+        for (uint marked = *AT_AS(uint, marks, p.n, p.y, p.x, 0); marked || open != NONE;) {
             uint slot = NONE;
-            int2 at;
-            if (y < end && land(source.yz, y, p.x, height, width, &at) &&
-                *AT_AS(uint, cells, p.n, at.y, at.x, 1) > CROWD)
+            float4 shares = 0;
+            if (marked) {
+                const int bit = 31 - clz(marked), y = p.y * RUN + bit;
+                marked ^= 1u << bit;
+                const float4 source = as_float4(*LINK(p.n, y, p.x));
+                const float value = source.w * (p.c < planes - 1 ? GET(in, p.n, p.c, y, p.x) : 1);
+                int2 at = 0;
+                land(source.yz, y, p.x, height, width, &at);
                 slot = *AT_AS(uint, slot_of, p.n, at.y, at.x, 0);
+                const float2 wide = (float2)(share_of(source.y, false), share_of(source.y, true));
+                shares = value * (float4)(wide * share_of(source.z, false),
+                                          wide * share_of(source.z, true));
+            }
             if (open != NONE && open != slot)
-                FOR_ROLLED(int corner = 0; corner < 4; corner++, terms = terms.yzwx)
-                    add_term(AT_AS(uint, slots, open, p.c, corner, 0), terms.x, measuring, links);
-            if (open != slot) terms = 0;
+                add_terms(AT_AS(uint, slots, open, p.c, 0, 0), terms, measuring, links);
+            terms = open == slot ? terms + shares : shares;
             open = slot;
-            if (slot == NONE) continue;
-            const float value = source.w * (p.c < planes - 1 ? GET(in, p.n, p.c, y, p.x) : 1);
-            const float2 wide = (float2)(share_of(source.y, false), share_of(source.y, true));
-            terms +=
-                value * (float4)(wide * share_of(source.z, false), wide * share_of(source.z, true));
         }
     }
 }
@@ -175,26 +201,28 @@ INLINE float divisor_of(float total, int mode, int eps, bool *moves) {
 // output only where that moves.
 INLINE void gather_at(GATHERED, position p, int depth) {
     const int count = min(slots.shape[1] - 1 - p.c, (long)depth);
+    const __global uint2 *own_cell = CELL(p.n, p.y, p.x);
     uint heads[4], crowded = 0;
     FOR_UNROLLED(int corner = 0; corner < 4; corner++) {
-        const uint2 cell = *(const __global uint2 *)AT_AS(uint, cells, p.n, p.y + 1 - corner / 2,
-                                                          p.x + 1 - corner % 2, 0);
-        heads[corner] = cell.y > CROWD ? NONE : cell.x;
+        const uint2 cell = own_cell[(1 - corner / 2) * (int)cells.shape[2] + 1 - corner % 2];
+        heads[corner] = cell.x;
         crowded |= (cell.y > CROWD) << corner;
     }
     float sums[MANY], total = 0;
     FOR_UNROLLED(int c = 0; c < depth; c++) sums[c] = 0;
+
+    const __global T *image = AT(in, p.n, p.c, 0, 0);
     // One loop over all four lists, so that neighbouring items wait only for the longest total.
     for (int corner = -1, source = NONE;;) {
         FOR_UNROLLED(int k = 0; k < 4; k++)
             if (source == NONE && corner < k) source = heads[k], corner = k;
         if (source == NONE) break;
-        const int y = ROW_OF((uint)source), x = COLUMN_OF((uint)source);
+        const uint y = ROW_OF((uint)source), x = COLUMN_OF((uint)source);
         const uint4 link = *LINK(p.n, y, x);
-        const __global T *from = AT(in, p.n, p.c, y, x);
+        const __global T *from = image + y * in.stride[2] + x;
         float values[MANY];
-        FOR_UNROLLED(int c = 0; c < depth; c++)
-            values[c] = c < count ? load(from + c * in.stride[1]) : 0;
+        FOR_UNROLLED(int c = 0; c < depth; c++, from += in.stride[1])
+            values[c] = c < count ? load(from) : 0;
         const float share = as_float(link.w) * (share_of(as_float(link.y), corner & 1) *
                                                 share_of(as_float(link.z), corner & 2));
         FOR_UNROLLED(int c = 0; c < depth; c++) sums[c] += share * values[c];
@@ -219,28 +247,26 @@ INLINE void gather_at(GATHERED, position p, int depth) {
                         : fabs(divisor) > 0x1p100f ? 0x1p-60f
                                                    : 1;
     const float inverse = 1 / (divisor * boost);
-    if (PRESENT(divisors) && p.c == 0) *AT_AS(float, divisors, p.n, 0, p.y, p.x) = divisor;
-    FOR_UNROLLED(int c = 0; c < depth; c++) {
-        const float value = sums[c] * boost * inverse;
-        if (c < count && PRESENT(divisors))
-            *AT_AS(float, out, p.n, p.c + c, p.y, p.x) = moves ? value : 0;
-        else if (c < count)
-            SET(out, p.n, p.c + c, p.y, p.x, value);
+
+    FOR_UNROLLED(int c = 0; c < depth; c++) sums[c] = sums[c] * boost * inverse;
+    if (PRESENT(divisors)) {
+        if (p.c == 0) *AT_AS(float, divisors, p.n, 0, p.y, p.x) = divisor;
+        FOR_UNROLLED(int c = 0; c < depth; c++)
+            if (c < count) *AT_AS(float, out, p.n, p.c + c, p.y, p.x) = moves ? sums[c] : 0;
+        return;
     }
+    __global T *to = AT(out, p.n, p.c, p.y, 0) + p.x;
+    FOR_UNROLLED(int c = 0; c < depth; c++, to += out.stride[1])
+        if (c < count) store(to, sums[c]);
 }
 
-// Neighbouring items take a PATCH_H x PATCH_W patch of pixels, whose sources lie in fewer cache
-// lines than a row's would, and eight patches make a block.
 INLINE void gather(GATHERED, long layers, int depth) {
-    const int height = links.shape[1], width = links.shape[2], patch = PATCH_H * PATCH_W;
-    const int down = CEIL_DIV(height, BLOCK_H), across = CEIL_DIV(width, BLOCK_W);
-    FOR_EACH_ITEM(item, links.shape[0] * layers * down * across * (BLOCK_H * BLOCK_W)) {
-        const uint own = (ulong)item % (BLOCK_H * BLOCK_W);
-        position p = position_of((ulong)item / (BLOCK_H * BLOCK_W), layers, down, across);
+    const int height = links.shape[1], width = links.shape[2];
+    FOR_EACH_ITEM(item, block_items(links.shape[0] * layers, height, width)) {
+        position p;
+        if (!find_pixel(item, layers, height, width, &p)) continue;
         p.c *= depth;
-        p.y = p.y * BLOCK_H + own / (PATCH_H * BLOCK_W) * PATCH_H + own % patch / PATCH_W;
-        p.x = p.x * BLOCK_W + own / patch % (BLOCK_W / PATCH_W) * PATCH_W + own % PATCH_W;
-        if (p.y < height && p.x < width) gather_at(PASS_GATHERED, p, depth);
+        gather_at(PASS_GATHERED, p, depth);
     }
 }
 

@@ -7,7 +7,7 @@ extern const char avk_volume_cl[], avk_volume_tiles_cl[], avk_volume_backward_cl
 
 enum { SIDE = 9, TILE_W = 32 };
 enum { TILE_H = 3, OFFSET_ROWS = 1, DEPTH = 8 };
-enum { BACKWARD_H = 8, STRIP = 2 };
+enum { BACKWARD_H = 6 };
 
 typedef struct family {
     avk_cl_program tiles, backward_tiles, general;
@@ -21,8 +21,8 @@ typedef struct family {
          .group = TILE_W / 4 * TILE_H * SIDE / OFFSET_ROWS},                                       \
             {name "_backward",                                                                     \
              {avk_volume_backward_cl},                                                             \
-             {{"L1", l1}, CONSTANT(TILE_W), {"TILE_H", BACKWARD_H}, CONSTANT(STRIP)},              \
-             .group = TILE_W * BACKWARD_H / STRIP},                                                \
+             {{"L1", l1}, CONSTANT(TILE_W), {"TILE_H", BACKWARD_H}},                               \
+             .group = TILE_W * BACKWARD_H},                                                        \
         {                                                                                          \
             name, {avk_volume_cl}, {                                                               \
                 {                                                                                  \
@@ -51,7 +51,8 @@ static avk_costvol_desc forward_of(const avk_call *call) {
 
 static bool forward_fits(const avk_call *call, const family *f) {
     const avk_costvol_desc op = forward_of(call);
-    return op.output.shape[1] == SIDE * SIDE &&
+    const avk_tensor *operands[] = {&op.one, &op.two, &op.output, NULL};
+    return op.output.shape[1] == SIDE * SIDE && avk_cl_have_stacks(operands) &&
            avk_cl_fits(call, &f->tiles, tile_count(&op.one, TILE_H));
 }
 
@@ -81,17 +82,11 @@ static int64_t backward_groups(const avk_costvol_backward_desc *op) {
            (avk_present(&op->grad_one) + avk_present(&op->grad_two));
 }
 
-/* The tiled backward finds a pixel in its plane, or in a tile's reach of that, with an int. */
-static bool has_small_planes(const avk_tensor *t) {
-    return !avk_present(t) ||
-           (t->shape[2] + BACKWARD_H + SIDE) * t->strides[2] + t->shape[3] < INT32_MAX / 2;
-}
-
 static bool backward_fits(const avk_call *call, const family *f) {
     const avk_costvol_backward_desc op = backward_of(call);
-    return op.grad_output.shape[1] == SIDE * SIDE && has_small_planes(&op.one) &&
-           has_small_planes(&op.two) && has_small_planes(&op.grad_one) &&
-           has_small_planes(&op.grad_two) &&
+    const avk_tensor *operands[] = {&op.grad_output, &op.one,      &op.two,
+                                    &op.grad_one,    &op.grad_two, NULL};
+    return op.grad_output.shape[1] == SIDE * SIDE && avk_cl_have_stacks(operands) &&
            avk_cl_fits(call, &f->backward_tiles, backward_groups(&op));
 }
 

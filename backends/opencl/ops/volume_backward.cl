@@ -4,40 +4,33 @@
 // For `one`, g is the output's gradient at (y, x). For `two` it is that of the opposite offset, at
 // the neighbour. Neighbouring groups take the two images, and so share that gradient in the cache.
 //
-// The gradient is the largest operand, so an item holds all of it for a STRIP of pixels in one
-// column, and walks the channels. A group owns TILE_H x TILE_W pixels and stages the other image,
-// four channels to a quad, while it loads the next four.
+// The gradient is the largest operand, so it stays in registers while the channels stream past,
+// four to a quad. A group owns TILE_H x TILE_W pixels, and stages both images while it loads their
+// next channels. A strip of three pixels in a column belongs to three items. Each holds the strip's
+// g for three of the nine dx, so that a staged value serves up to three terms. They exchange their
+// sums, and each finishes one of the pixels.
 //
 // costvol's slope is +1 or -1, so its sum is twice that of the g with own >= other, less that of
 // all. For `two` both images are negated first, which gives a tie to the right side.
 
 #define RADIUS 4
 #define SIDE 9
+#define STRIP 3
+#define SHARE (SIDE / STRIP) // the dx of one item
 #define COLUMNS (TILE_W + 2 * RADIUS)
 #define CELLS ((TILE_H + 2 * RADIUS) * COLUMNS)
 #define LAPS CEIL_DIV(CELLS, GROUP)
 
-// One image of a batch item.
-typedef struct {
-    __global T *data;
-    long channel_step;
-    int row_step;
-} image;
-
-#define IMAGE(t, n) image_at(AT(t, n, 0, 0, 0), t)
-
-INLINE image image_at(__global T *data, layout t) {
-    const image result = {data, t.stride[1], t.stride[2]};
-    return result;
+// Where a pixel is in its plane; negative beyond the image.
+INLINE int locate(stack image, int y, int x) {
+    return within(y, image.height) && within(x, image.width) ? y * image.row_step + x : -1;
 }
 
-// Four channels of a pixel. The last channel repeats.
-INLINE float4 load_channels(image from, long first, long channels, int y, int x, bool inside) {
-    const int at = y * from.row_step + x;
+// Four channels of a pixel, or zeros.
+INLINE float4 load_channels(stack image, int first, int pixel) {
     float values[4];
     FOR_UNROLLED(int c = 0; c < 4; c++)
-        values[c] =
-            inside ? load(from.data + min(first + c, channels - 1) * from.channel_step + at) : 0;
+        values[c] = pixel >= 0 ? load(element(image, first + c, pixel)) : 0;
     return pack(values);
 }
 
@@ -46,85 +39,85 @@ INLINE float4 comparable(float4 own) {
     return select(select(own, (float4)FLT_MAX, own == INFINITY), (float4)NAN, own == -INFINITY);
 }
 
-INLINE void add_term(float4 *sum, float g, float4 own, float4 other) {
-    if (!L1) {
-        *sum += g * other;
-        return;
-    }
-    if (own.x >= other.x) sum->x += g;
-    if (own.y >= other.y) sum->y += g;
-    if (own.z >= other.z) sum->z += g;
-    if (own.w >= other.w) sum->w += g;
+INLINE float4 slope(float4 own, float4 other) {
+    if (!L1) return other;
+    return (float4)(own.x >= other.x ? 1.0f : 0.0f, own.y >= other.y ? 1.0f : 0.0f,
+                    own.z >= other.z ? 1.0f : 0.0f, own.w >= other.w ? 1.0f : 0.0f);
+}
+
+// Pixel (y, x)'s g for SHARE dx from `first_dx` on, 0 where they are beyond the image.
+INLINE void load_gradients(float g[SIDE][SHARE], stack grad, int y, int x, int first_dx,
+                           bool of_two) {
+    const int shift = of_two; // how far the gradient's pixel follows the offset
+    const int turn = of_two ? -grad.plane_step : grad.plane_step;
+    const int down = SIDE * turn + shift * grad.row_step, right = turn + shift;
+    const int centre = SIDE * SIDE / 2 * grad.plane_step + y * grad.row_step + x;
+    FOR_UNROLLED(int i = 0; i < SIDE; i++)
+        FOR_UNROLLED(int j = 0; j < SHARE; j++) {
+            const int dy = i - RADIUS, dx = first_dx + j;
+            const bool inside =
+                within(y + shift * dy, grad.height) & within(x + shift * dx, grad.width);
+            g[i][j] = inside ? load(grad.data + (centre + dy * down + dx * right)) : 0;
+        }
 }
 
 TILED void backward(TENSOR(grad), TENSOR(one), TENSOR(two), TENSOR(grad_one), TENSOR(grad_two)) {
-    __local float4 tile[LAPS * GROUP];
-    const int height = one.shape[2], width = one.shape[3], item = get_local_id(0);
-    const long channels = one.shape[1];
-    long n = get_group_id(0);
-    const bool of_two = PRESENT(grad_one) && PRESENT(grad_two) ? peel(&n, 2) : PRESENT(grad_two);
-    const int left = peel(&n, CEIL_DIV(width, TILE_W)) * TILE_W;
-    const int top = peel(&n, CEIL_DIV(height, TILE_H)) * TILE_H;
-    const int row = item / TILE_W * STRIP, column = item % TILE_W, y = top + row, x = left + column;
-    const image own = of_two ? IMAGE(two, n) : IMAGE(one, n);
-    const image other = of_two ? IMAGE(one, n) : IMAGE(two, n);
-    const image out = of_two ? IMAGE(grad_two, n) : IMAGE(grad_one, n);
-    const float sign = L1 && of_two ? -1 : 1, scale = 1.0f / channels;
+    __local float4 others[LAPS * GROUP], owns[TILE_H][TILE_W], parts[STRIP][TILE_H][TILE_W];
+    const uint item = get_local_id(0);
+    uint n = get_group_id(0);
+    const bool of_two = PRESENT(grad_one) && PRESENT(grad_two) ? peel32(&n, 2) : PRESENT(grad_two);
+    const int left = peel32(&n, CEIL_DIV((uint)one.shape[3], TILE_W)) * TILE_W;
+    const int top = peel32(&n, CEIL_DIV((uint)one.shape[2], TILE_H)) * TILE_H;
+    const int row = item / TILE_W, column = item % TILE_W, part = row % STRIP, strip = row - part;
+    const stack own = of_two ? STACK(two, n) : STACK(one, n);
+    const stack other = of_two ? STACK(one, n) : STACK(two, n);
+    const stack out = of_two ? STACK(grad_two, n) : STACK(grad_one, n);
+    const float sign = L1 && of_two ? -1.0f : 1.0f, scale = sign / own.planes;
+    const int own_pixel = L1 ? locate(own, top + row, left + column) : -1;
+    const int out_pixel = locate(out, top + row, left + column);
 
-    float g[STRIP][SIDE][SIDE], all[STRIP];
-    const int shift = of_two; // how far the gradient's pixel follows the offset
-    const long step = of_two ? 1 - grad.stride[1] : grad.stride[1];
-    FOR_UNROLLED(int s = 0; s < STRIP; s++) {
-        all[s] = 0;
-        FOR_UNROLLED(int i = 0; i < SIDE; i++) {
-            const int from_y = y + s + shift * (i - RADIUS), from_x = x - shift * RADIUS;
-            const __global T *from =
-                AT(grad, n, of_two ? SIDE * SIDE - 1 - i * SIDE : i * SIDE, from_y, from_x);
-            FOR_UNROLLED(int j = 0; j < SIDE; j++, from += step)
-                g[s][i][j] =
-                    within(from_y, height) && within(from_x + shift * j, width) ? load(from) : 0;
-        }
+    int cells[LAPS];
+    float4 next[LAPS], next_own = load_channels(own, 0, own_pixel);
+    FOR_UNROLLED(int lap = 0; lap < LAPS; lap++) {
+        const uint cell = lap * GROUP + item;
+        cells[lap] = locate(other, top - RADIUS + cell / COLUMNS, left - RADIUS + cell % COLUMNS);
+        next[lap] = load_channels(other, 0, cells[lap]);
     }
+    float g[STRIP][SIDE][SHARE], all[STRIP] = {0};
     FOR_UNROLLED(int s = 0; s < STRIP; s++)
-        FOR_UNROLLED(int k = 0; k < SIDE * SIDE; k++) all[s] += g[s][k / SIDE][k % SIDE];
+        load_gradients(g[s], STACK(grad, n), top + strip + s, left + column, part * SHARE - RADIUS,
+                       of_two);
+    FOR_UNROLLED(int s = 0; s < STRIP; s++)
+        FOR_UNROLLED(int k = 0; k < SIDE * SHARE; k++) all[s] += g[s][k / SHARE][k % SHARE];
 
-    // The first round only loads.
-    float4 next[LAPS], next_own[STRIP];
-    FOR_UNROLLED(int lap = 0; lap < LAPS; lap++) next[lap] = 0;
-    FOR_UNROLLED(int s = 0; s < STRIP; s++) next_own[s] = 0;
-    FOR_ROLLED(long first = -4; first < channels; first += 4) {
-        float4 owns[STRIP], sums[STRIP];
-        barrier(CLK_LOCAL_MEM_FENCE);
-        FOR_UNROLLED(int lap = 0; lap < LAPS; lap++) tile[lap * GROUP + item] = sign * next[lap];
-        barrier(CLK_LOCAL_MEM_FENCE);
-        const bool more = first + 4 < channels;
-        FOR_UNROLLED(int lap = 0, cell = item; lap < LAPS; lap++, cell += GROUP) {
-            const int from_y = top - RADIUS + cell / COLUMNS,
-                      from_x = left - RADIUS + cell % COLUMNS;
-            next[lap] = load_channels(other, first + 4, channels, from_y, from_x,
-                                      more && within(from_y, height) && within(from_x, width));
+    FOR_ROLLED(int first = 0; first < own.planes; first += 4) {
+        FOR_UNROLLED(int lap = 0; lap < LAPS; lap++) {
+            others[lap * GROUP + item] = sign * next[lap];
+            next[lap] = load_channels(other, first + 4, cells[lap]);
         }
-        FOR_UNROLLED(int s = 0; s < STRIP; s++) {
-            owns[s] = comparable(sign * next_own[s]);
-            sums[s] = 0;
-            next_own[s] = load_channels(own, first + 4, channels, y + s, x,
-                                        L1 && more && y + s < height && x < width);
-        }
-        if (first < 0) continue;
+        if (L1) owns[row][column] = comparable(sign * next_own);
+        next_own = load_channels(own, first + 4, own_pixel);
+        barrier(CLK_LOCAL_MEM_FENCE);
 
+        float4 centres[STRIP], sums[STRIP];
+        FOR_UNROLLED(int s = 0; s < STRIP; s++)
+            centres[s] = L1 ? owns[strip + s][column] : 0, sums[s] = 0;
         FOR_UNROLLED(int r = 0; r < SIDE + STRIP - 1; r++)
-            FOR_UNROLLED(int j = 0; j < SIDE; j++) {
-                const float4 others = tile[(row + r) * COLUMNS + column + j];
+            FOR_UNROLLED(int j = 0; j < SHARE; j++) {
+                const float4 neighbour = others[(strip + r) * COLUMNS + column + part * SHARE + j];
                 FOR_UNROLLED(int s = 0; s < STRIP; s++)
-                    if (within(r - s, SIDE)) add_term(&sums[s], g[s][r - s][j], owns[s], others);
+                    if (within(r - s, SIDE))
+                        sums[s] += g[s][r - s][j] * slope(centres[s], neighbour);
             }
-        FOR_UNROLLED(int s = 0; s < STRIP; s++) {
-            float values[4];
-            unpack(values, sign * scale * (L1 ? sums[s] - (all[s] - sums[s]) : sums[s]));
-            FOR_UNROLLED(int c = 0; c < 4; c++)
-                if (first + c < channels && y + s < height && x < width)
-                    store(out.data + (first + c) * out.channel_step + ((y + s) * out.row_step + x),
-                          values[c]);
-        }
+        FOR_UNROLLED(int s = 0; s < STRIP; s++)
+            parts[part][strip + s][column] = L1 ? 2 * sums[s] - all[s] : sums[s];
+        barrier(CLK_LOCAL_MEM_FENCE);
+
+        float values[4];
+        unpack(values,
+               scale * (parts[0][row][column] + parts[1][row][column] + parts[2][row][column]));
+        FOR_UNROLLED(int c = 0; c < 4; c++)
+            if (first + c < out.planes && out_pixel >= 0)
+                store(element(out, first + c, out_pixel), values[c]);
     }
 }

@@ -8,73 +8,84 @@
 #define SIDE 9
 #define QUADS (TILE_W / 4)
 #define HALO_QUADS (QUADS + 2)
-#define TWO_CELLS ((TILE_H + 2 * RADIUS) * HALO_QUADS)
-#define CELLS (TWO_CELLS + TILE_H * QUADS) // the quads of `two`, then those of `one`
+#define ONE_CELLS (TILE_H * QUADS) // the quads of `one`, which those of `two` follow
+#define CELLS (ONE_CELLS + (TILE_H + 2 * RADIUS) * HALO_QUADS)
 
-// Stages the channels from `first` on. Beyond the image or the last channel it stages 0.
-INLINE void fill(__local float4 (*tile)[CELLS], TENSOR(one), TENSOR(two), position corner,
-                 long first, bool aligned) {
-    const int width = one.shape[3], channels = min(one.shape[1] - first, (long)DEPTH);
-    FOR_ROLLED(int cell = get_local_id(0); cell < CELLS; cell += GROUP) {
-        const bool of_two = cell < TWO_CELLS;
-        const int y = corner.y + (of_two ? cell / HALO_QUADS - RADIUS : (cell - TWO_CELLS) / QUADS);
-        const int x = corner.x + 4 * (of_two ? cell % HALO_QUADS - 1 : (cell - TWO_CELLS) % QUADS);
-        const __global T *from =
-            of_two ? AT(two, corner.n, first, y, x) : AT(one, corner.n, first, y, x);
-        const long step = of_two ? two.stride[1] : one.stride[1];
-        const int count = within(y, one.shape[2]) && x >= 0 ? width - x : 0;
-        float4 quads[DEPTH];
-        FOR_UNROLLED(int c = 0; c < DEPTH; c++) quads[c] = 0;
-        if (aligned && count >= 4) {
+// Stages DEPTH channels from `first` on, with 0 beyond the image.
+INLINE void fill(__local float4 (*tile)[CELLS], stack one, stack two, int top, int left, int first,
+                 bool aligned) {
+    FOR_ROLLED(uint cell = get_local_id(0); cell < CELLS; cell += GROUP) {
+        const bool of_two = cell >= ONE_CELLS;
+        const int y = top + (int)(of_two ? (cell - ONE_CELLS) / HALO_QUADS - RADIUS : cell / QUADS);
+        const int x = left + 4 * (int)(of_two ? (cell - ONE_CELLS) % HALO_QUADS - 1 : cell % QUADS);
+        stack from = of_two ? two : one;
+        from.planes = one.planes; // the same, which a compiler cannot know
+        const int pixel = y * from.row_step + x;
+        const int count = within(y, one.height) && x >= 0 ? one.width - x : 0;
+        if (count <= 0) {
+            FOR_UNROLLED(int c = 0; c < DEPTH; c++) tile[c][cell] = 0;
+        } else if (aligned && count >= 4) {
+            float4 quads[DEPTH];
             FOR_UNROLLED(int c = 0; c < DEPTH; c++)
-                if (c < channels) quads[c] = load_quad(from + c * step);
-        } else if (count > 0) {
+                quads[c] = load_quad(element(from, first + c, pixel));
+            FOR_UNROLLED(int c = 0; c < DEPTH; c++) tile[c][cell] = quads[c];
+        } else {
             FOR_UNROLLED(int c = 0; c < DEPTH; c++) {
+                const __global T *start = element(from, first + c, pixel);
                 float values[4];
-                FOR_UNROLLED(int k = 0; k < 4; k++)
-                    values[k] = c < channels && k < count ? load(from + c * step + k) : 0;
-                quads[c] = pack(values);
+                FOR_UNROLLED(int k = 0; k < 4; k++) values[k] = k < count ? load(start + k) : 0;
+                tile[c][cell] = pack(values);
             }
         }
-        FOR_UNROLLED(int c = 0; c < DEPTH; c++) tile[c][cell] = quads[c];
     }
 }
 
 TILED void forward(TENSOR(one), TENSOR(two), TENSOR(out), int aligned) {
     __local float4 tile[DEPTH][CELLS];
-    position corner = position_of(get_group_id(0), 1, CEIL_DIV(one.shape[2], TILE_H),
-                                  CEIL_DIV(one.shape[3], TILE_W));
-    corner.y *= TILE_H, corner.x *= TILE_W;
-    const int item = get_local_id(0), quad = item % QUADS, row = item / QUADS % TILE_H;
+    const int channels = one.shape[1], height = one.shape[2], width = one.shape[3];
+    uint n = get_group_id(0);
+    const int left = peel32(&n, CEIL_DIV(width, TILE_W)) * TILE_W;
+    const int top = peel32(&n, CEIL_DIV(height, TILE_H)) * TILE_H;
+    const uint item = get_local_id(0);
+    const int quad = item % QUADS, row = item / QUADS % TILE_H;
     const int first_dy = item / (QUADS * TILE_H) * OFFSET_ROWS;
 
-    float4 sums[OFFSET_ROWS][SIDE];
-    FOR_UNROLLED(int k = 0; k < OFFSET_ROWS * SIDE; k++) sums[k / SIDE][k % SIDE] = 0;
-    FOR_ROLLED(long first = 0; first < one.shape[1]; first += DEPTH) {
+    float4 sums[OFFSET_ROWS * SIDE];
+    FOR_UNROLLED(int k = 0; k < OFFSET_ROWS * SIDE; k++) sums[k] = 0;
+    FOR_ROLLED(int first = 0; first < channels; first += DEPTH) {
         barrier(CLK_LOCAL_MEM_FENCE);
-        fill(tile, PASS(one), PASS(two), corner, first, aligned);
+        fill(tile, STACK(one, n), STACK(two, n), top, left, first, aligned);
         barrier(CLK_LOCAL_MEM_FENCE);
-
+        const int count = min(channels - first, DEPTH);
 #pragma unroll 2
-        for (int c = 0; c < DEPTH; c++) {
-            const float4 own = tile[c][TWO_CELLS + row * QUADS + quad];
+        for (int c = 0; c < count; c++) {
+            const float4 own = tile[c][row * QUADS + quad];
             FOR_UNROLLED(int dy = 0; dy < OFFSET_ROWS; dy++) {
                 float others[12];
                 FOR_UNROLLED(int q = 0; q < 3; q++)
-                    unpack(others + 4 * q, tile[c][(row + first_dy + dy) * HALO_QUADS + quad + q]);
+                    unpack(others + 4 * q,
+                           tile[c][ONE_CELLS + (row + first_dy + dy) * HALO_QUADS + quad + q]);
                 FOR_UNROLLED(int dx = 0; dx < SIDE; dx++)
                     if (L1)
-                        sums[dy][dx] += fabs(own - pack(others + dx));
+                        sums[dy * SIDE + dx] += fabs(own - pack(others + dx));
                     else
-                        sums[dy][dx] += own * pack(others + dx);
+                        sums[dy * SIDE + dx] += own * pack(others + dx);
             }
         }
     }
 
-    const int y = corner.y + row, x = corner.x + 4 * quad;
-    const int count = y < one.shape[2] ? (int)one.shape[3] - x : 0;
-    const float scale = 1.0f / one.shape[1];
-    __global T *to = AT(out, corner.n, first_dy * SIDE, y, x);
-    FOR_UNROLLED(int k = 0; k < OFFSET_ROWS * SIDE; k++)
-        store_up_to_four(to + k * out.stride[1], sums[k / SIDE][k % SIDE] * scale, count, aligned);
+    const int y = top + row, x = left + 4 * quad, count = y < height ? min(width - x, 4) : 0;
+    const float scale = 1.0f / channels;
+    const int step = out.stride[1];
+    __global T *to = AT(out, n, first_dy * SIDE, y, x);
+    if (aligned && count == 4) {
+        FOR_UNROLLED(int k = 0; k < OFFSET_ROWS * SIDE; k++)
+            store_quad(to + k * step, sums[k] * scale);
+        return;
+    }
+    FOR_ROLLED(int i = 0; i < count; i++)
+        FOR_UNROLLED(int k = 0; k < OFFSET_ROWS * SIDE; k++) {
+            store(to + i + k * step, sums[k].x * scale);
+            sums[k] = sums[k].yzwx;
+        }
 }
