@@ -82,9 +82,9 @@ INLINE tap tap_of(const job *j, const piece *p, int64_t index) {
 }
 
 INLINE void prefetch_tap(const tap *t, int64_t x) {
-    prefetch_row(advanced(t->weight, x), 1);
-    prefetch_row(advanced(t->offset_y, x), 1);
-    prefetch_row(advanced(t->offset_x, x), 1);
+    prefetch((uintptr_t)advanced(t->weight, x).data);
+    prefetch((uintptr_t)advanced(t->offset_y, x).data);
+    prefetch((uintptr_t)advanced(t->offset_x, x).data);
 }
 
 /* A vector of pixels of one tap. */

@@ -3,7 +3,7 @@
 #define AVK_CPU_OPS_KERNEL_H
 
 #include "backends/cpu/cpu.h"
-#include "backends/cpu/ops/rows.h"
+#include "backends/cpu/ops/lookahead.h"
 
 /* The extra step expands AVK_ISA. */
 #define JOIN(isa, name) avk_##isa##_##name
@@ -28,7 +28,7 @@ static inline bool fits_float(const avk_call *call) {
 
 /* A tile should leave room in a core's second-level cache. A kernel declines the extreme shapes
  * whose smallest tile would pass the limit. */
-enum { TILE_BYTES = 384 << 10, SCRATCH_LIMIT = 64 << 20 };
+enum { TILE_BYTES = 512 << 10, SCRATCH_LIMIT = 64 << 20 };
 
 /* A parallel loop in which each thread has `floats` of the workspace to itself. */
 typedef struct tiling {

@@ -113,10 +113,9 @@ static inline void write_row(row r, int64_t columns, const vec *from, int64_t st
     for (int64_t x = 0; x < columns; x += LANES, from += step) put_until(r, x, columns, *from);
 }
 
-/* Asks for some of a row to be brought to the second-level cache. */
-INLINE void prefetch_row(row r, int64_t columns) {
-    const int64_t bytes = columns * size_of_type(r.type);
-    for (int64_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch(r.data + at, 0, 2);
+/* Asks for a line to be brought to the second-level cache. Any address is harmless. */
+INLINE void prefetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
 }
 
 #endif

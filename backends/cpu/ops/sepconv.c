@@ -108,28 +108,18 @@ static window window_of(const job *j, const tile *t, int64_t c, vec *buffer) {
     return (window){(const float *)buffer, j->pitch * LANES};
 }
 
-/* The next tile's rows of taps, which are prefetched a few at a time. */
-typedef struct lookahead {
-    tile tile;
-    int64_t done, count, step;
-} lookahead;
-
-static lookahead look_ahead(const job *j, int64_t item, int64_t end) {
-    if (item == end) return (lookahead){0};
-    const int64_t count = (j->tall + j->wide) * GROUP;
-    const int64_t chances = j->input->shape[1] * VECTORS * j->deep / DEPTH;
-    return (lookahead){tile_at(j, item), 0, count, avk_ceil_div(count, chances)};
+static void expect_taps(lookahead *next, const avk_tensor *tensor, const tile *t) {
+    for (int r = 0; r < t->rows; r++)
+        expect(next, tensor, row_in(tensor, t, 0, r), t->columns, tensor->shape[1]);
 }
 
-INLINE void prefetch_some(const job *j, lookahead *next) {
-    for (int64_t end = avk_min(next->done + next->step, next->count); next->done < end;
-         next->done++) {
-        const int64_t tap = next->done / GROUP,
-                      r = avk_min(next->done % GROUP, next->tile.rows - 1);
-        prefetch_row(tap < j->tall ? row_in(j->vertical, &next->tile, tap, r)
-                                   : row_in(j->horizontal, &next->tile, tap - j->tall, r),
-                     next->tile.columns);
-    }
+static void look_ahead(lookahead *next, const job *j, int64_t item, int64_t end, int64_t passes) {
+    start_lookahead(next);
+    if (item == end) return;
+    const tile t = tile_at(j, item);
+    expect_taps(next, j->vertical, &t);
+    expect_taps(next, j->horizontal, &t);
+    pace(next, passes * j->input->shape[1] * VECTORS * j->deep / DEPTH);
 }
 
 /* The horizontal sums of DEPTH input rows, for each row of the tile. */
@@ -146,7 +136,7 @@ static void convolve(const job *j, const taps *packed, window in, int64_t v, loo
     const vec *vertical = packed->vertical + v * j->deep * GROUP;
     for (int r = 0; r < GROUP; r++) out[r] = splat(0);
     for (int64_t top = 0, tall = j->tall; top < j->deep; top += DEPTH) {
-        prefetch_some(j, next);
+        prefetch_some(next);
         products sums;
         sum_across(&sums, horizontal, j->wide, in.data + top * in.pitch + v * LANES, in.pitch);
         UNROLLED(r, GROUP) {
@@ -166,7 +156,8 @@ static void forward_tiles(const void *argument, int64_t begin, int64_t end, int 
     const taps packed = taps_in(j, scratch, 0);
     for (int64_t item = begin; item < end; item++) {
         const tile t = tile_at(j, item);
-        lookahead next = look_ahead(j, item + 1, end);
+        lookahead next;
+        look_ahead(&next, j, item + 1, end, 1);
         pack_taps(packed.vertical, j->deep, 1, j->vertical, &t);
         pack_taps(packed.horizontal, j->broad, 0, j->horizontal, &t);
         for (int64_t c = 0; c < j->input->shape[1]; c++) {
@@ -191,7 +182,7 @@ static void add_vertical_gradient(const job *j, const taps *packed, window in, i
                                   lookahead *next, const vec *grad, vec *to) {
     const vec *horizontal = packed->horizontal + v * j->broad * GROUP;
     for (int64_t top = 0; top < j->deep; top += DEPTH) {
-        prefetch_some(j, next);
+        prefetch_some(next);
         products sums;
         sum_across(&sums, horizontal, j->wide, in.data + top * in.pitch + v * LANES, in.pitch);
         add_weighted(to + (v * j->deep + top) * GROUP, &sums, grad);
@@ -204,7 +195,7 @@ static void add_horizontal_gradient(const job *j, const taps *packed, window in,
                                     lookahead *next, const vec *grad, vec *to) {
     const vec *vertical = packed->vertical + v * j->deep * GROUP;
     for (int64_t left = 0, tall = j->tall; left < j->broad; left += DEPTH) {
-        prefetch_some(j, next);
+        prefetch_some(next);
         const float *input = in.data + v * LANES + left;
         products sums;
         clear(&sums);
@@ -228,7 +219,8 @@ static void backward_tiles(const void *argument, int64_t begin, int64_t end, int
     const taps packed = taps_in(j, scratch, 0), grads = taps_in(j, scratch, 1);
     for (int64_t item = begin; item < end; item++) {
         const tile t = tile_at(j, item);
-        lookahead next = look_ahead(j, item + 1, end);
+        lookahead next;
+        look_ahead(&next, j, item + 1, end, by_vertical + by_horizontal);
         if (by_horizontal) pack_taps(packed.vertical, j->deep, 1, j->vertical, &t);
         if (by_vertical) pack_taps(packed.horizontal, j->broad, 0, j->horizontal, &t);
         memset(grads.vertical, 0, (size_t)taps_size(j) * sizeof(vec));

@@ -29,10 +29,10 @@ INLINE void clear(products *sums) {
 INLINE void multiply(products *sums, const vec *packed, const float *loose, int64_t pitch,
                      int64_t first, int64_t end) {
     vec held[DEPTH];
-    UNROLLED(d, DEPTH) held[d] = load(loose + d * pitch);
+    UNROLLED(d, DEPTH) held[d] = load_once(loose + d * pitch);
     UNROLLED(g, GROUP) {
         if (g < first || g >= end) continue;
-        const vec factor = packed[g];
+        const vec factor = load_once((const float *)&packed[g]);
         UNROLLED(d, DEPTH) sums->at[g][d] = vfma(factor, held[d], sums->at[g][d]);
     }
 }

@@ -82,10 +82,32 @@ INLINE void pack_bracket(const job *j, const tile *t, int64_t y, int channels) {
     }
 }
 
+/* How many of the tile's rows row y of the pixels reaches, and the first of them. */
+static int64_t rows_reached(const job *j, const tile *t, int64_t y, int64_t *first) {
+    *first = avk_max(y - t->top, 0);
+    return avk_min(y + j->tall - t->top, t->rows) - *first;
+}
+
+static void look_ahead(lookahead *next, const job *j, const tile *t, int64_t y) {
+    const avk_sepconv_backward_desc *op = j->op;
+    start_lookahead(next);
+    int64_t first;
+    const int64_t count = rows_reached(j, t, y, &first), x = avk_max(t->left - j->wide + 1, 0);
+    const int64_t columns = avk_min(t->left + t->columns, j->width) - x;
+    if (y == j->height || count <= 0 || columns <= 0) return;
+    expect(next, &op->horizontal, advanced(row_of(&op->horizontal, t->n, 0, y), x), columns,
+           j->wide);
+    expect(next, &op->vertical, advanced(row_of(&op->vertical, t->n, t->top + first - y, y), x),
+           columns, count);
+    pace(next, t->vectors * avk_ceil_div(count, DEPTH));
+}
+
 /* Adds what row y of the pixels gives the tile. */
 INLINE void add_row(const job *j, const tile *t, int64_t y, int channels) {
-    const int64_t first = avk_max(y - t->top, 0), pitch = j->pitch * LANES;
-    const int64_t count = avk_min(y + j->tall - t->top, t->rows) - first;
+    int64_t first;
+    const int64_t count = rows_reached(j, t, y, &first), pitch = j->pitch * LANES;
+    lookahead next;
+    look_ahead(&next, j, t, y + 1);
     pack_bracket(j, t, y, channels);
     for (int64_t r = 0; r < count; r++)
         read_row(t->vertical + r * j->pitch, 1, j->pitch,
@@ -96,6 +118,7 @@ INLINE void add_row(const job *j, const tile *t, int64_t y, int channels) {
             const float *vertical =
                 (const float *)t->vertical + r * pitch + v * LANES + j->wide - 1;
             const vec *bracket = t->bracket + v * j->wide * GROUP;
+            prefetch_some(&next);
             products sums;
             clear(&sums);
             for (int64_t tap = first_tap(j, t, v), end = end_tap(j, t, v); tap < end; tap++)

@@ -5,7 +5,7 @@
  */
 #include "backends/cpu/ops/volume.h"
 
-enum { RUN = 9, ROWS = REGISTERS / 16 };
+enum { RUN = 9 };
 
 typedef struct job {
     const avk_tensor *one, *two, *output;
@@ -15,10 +15,23 @@ typedef struct job {
     bool streams;
 } job;
 
+/* Writes to `count` planes, or RUN if that is less. The usual case is free of branches. */
+INLINE void put_run(row first, int64_t stride, int64_t count, int64_t x, int64_t end,
+                    const vec *sums, vec share) {
+    if (first.streams && count >= RUN && x + LANES <= end) {
+        UNROLLED(i, RUN) stream((float *)first.data + i * stride + x, sums[i] * share);
+        return;
+    }
+    vec means[RUN];
+    UNROLLED(i, RUN) means[i] = sums[i] * share;
+    for (int64_t i = 0; i < avk_min(count, RUN); i++)
+        put_until(advanced(first, i * stride), x, end, means[i]);
+}
+
 /* Meets row `down` of the ring with `rows` rows of `one` from row `first` on. `one` is packed as
  * [vector, channel, row]. */
 INLINE void compare_rows(const job *j, const place *p, const vec *one, const float *two,
-                         int64_t down, int first, int rows, comparison compare) {
+                         int64_t down, int first, int rows, comparison compare, lookahead *next) {
     const strips *s = &j->strips;
     const int64_t channels = s->channels, pitch = s->pitch * LANES, columns = p->columns;
     const int64_t plane_stride = j->output->strides[1];
@@ -30,6 +43,7 @@ INLINE void compare_rows(const job *j, const place *p, const vec *one, const flo
             outputs[r] = streaming(
                 row_in(j->output, p, (down - first - r) * s->side + dx, first + r), j->streams);
         for (int64_t x = 0; x < columns; x += LANES) {
+            prefetch_some(next);
             vec sums[ROWS][RUN];
             UNROLLED(r, rows) {
                 UNROLLED(i, RUN) sums[r][i] = splat(0);
@@ -38,17 +52,12 @@ INLINE void compare_rows(const job *j, const place *p, const vec *one, const flo
             const float *b = two + x + dx;
             for (int64_t c = 0; c < channels; c++, a += ROWS, b += pitch)
                 UNROLLED(i, RUN) {
-                    const vec other = load(b + i);
+                    const vec other = rows > 1 ? load_once(b + i) : load(b + i);
                     UNROLLED(r, rows)
                         sums[r][i] = compare == PRODUCT ? vfma(a[r], other, sums[r][i])
                                                         : sums[r][i] + vabs(a[r] - other);
                 }
-            UNROLLED(r, rows) {
-                UNROLLED(i, RUN)
-                    if (i < run)
-                        put_until(advanced(outputs[r], i * plane_stride), x, columns,
-                                  sums[r][i] * share);
-            }
+            UNROLLED(r, rows) put_run(outputs[r], plane_stride, run, x, columns, sums[r], share);
         }
     }
 }
@@ -56,12 +65,15 @@ INLINE void compare_rows(const job *j, const place *p, const vec *one, const flo
 INLINE void do_item(const job *j, const place *p, vec *ring, comparison compare) {
     const strips *s = &j->strips;
     const vec *one = after_ring(s, ring);
+    lookahead next;
+    expect_images(&next, s, p, j->one, j->two);
+    pace(&next, s->slots * avk_ceil_div(s->side, RUN) * p->vectors);
     for (int64_t down = 0; down < s->side + p->rows - 1; down++) {
         const float *two = (const float *)ring_row(s, ring, p, down);
         if (ROWS == 2 && p->rows == 2 && down > 0 && down < s->side)
-            compare_rows(j, p, one, two, down, 0, ROWS, compare);
+            compare_rows(j, p, one, two, down, 0, ROWS, compare, &next);
         else
-            compare_rows(j, p, one, two, down, down == s->side, 1, compare);
+            compare_rows(j, p, one, two, down, down == s->side, 1, compare, &next);
     }
 }
 
@@ -87,7 +99,7 @@ static void do_items(const void *argument, int64_t begin, int64_t end, int threa
 static strips strips_of(const avk_call *call) {
     const avk_costvol_desc *op = call->desc;
     const int side = avk_square_side(op->output.shape[1]);
-    return cut_strips(&op->one, side, ROWS, avk_round_up(side, RUN), op->one.shape[1] * ROWS);
+    return cut_strips(&op->one, side, avk_round_up(side, RUN), op->one.shape[1] * ROWS);
 }
 
 static bool accepts(const avk_call *call) {

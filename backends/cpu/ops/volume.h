@@ -9,11 +9,14 @@
 
 #include "backends/cpu/ops/kernel.h"
 
+/* An item's rows. Each vector that is loaded from the ring serves them all. */
+enum { ROWS = REGISTERS / 16 };
+
 typedef enum comparison { DISTANCE, PRODUCT } comparison;
 
 typedef struct strips {
     int64_t channels, height, width, side, radius;
-    int64_t step, steps;    /* an item's rows, and the items in a strip */
+    int64_t steps;          /* the items in a strip */
     int64_t columns, count; /* a strip's columns, and the strips across the image */
     int64_t slots, pitch;   /* the ring's rows, and the vectors in each channel of one */
     tiling tiling;
@@ -21,12 +24,12 @@ typedef struct strips {
 
 /* The loops read `reach` columns from each pixel on. The scratch memory holds the ring, and then
  * `extra` floats for each column. */
-static inline strips cut_strips(const avk_tensor *image, int64_t side, int64_t step, int64_t reach,
+static inline strips cut_strips(const avk_tensor *image, int64_t side, int64_t reach,
                                 int64_t extra) {
     enum { COLUMNS_PER_LINE = CACHE_LINE / sizeof(float) };
-    strips s = {image->shape[1], image->shape[2], image->shape[3], side, side / 2, step};
-    s.steps = avk_ceil_div(s.height, step);
-    s.slots = side + step - 1;
+    strips s = {image->shape[1], image->shape[2], image->shape[3], side, side / 2};
+    s.steps = avk_ceil_div(s.height, ROWS);
+    s.slots = side + ROWS - 1;
     const int64_t fit = TILE_BYTES / (int64_t)sizeof(float) / (s.slots * s.channels + extra);
     s.columns = avk_ceil_div(s.width, avk_ceil_div(s.width, avk_max(fit, 1)));
     s.columns = avk_round_up(s.columns, COLUMNS_PER_LINE);
@@ -43,10 +46,10 @@ typedef struct place {
 } place;
 
 static inline place place_at(const strips *s, int64_t item) {
-    place p = {.y = split(&item, s->steps) * s->step};
+    place p = {.y = split(&item, s->steps) * ROWS};
     p.x = split(&item, s->count) * s->columns;
     p.n = item;
-    p.rows = avk_min(s->step, s->height - p.y);
+    p.rows = avk_min(ROWS, s->height - p.y);
     p.columns = avk_min(s->columns, s->width - p.x);
     p.vectors = avk_ceil_div(p.columns, LANES);
     return p;
@@ -77,6 +80,25 @@ static inline void turn_ring(const strips *s, vec *ring, const avk_tensor *image
             for (int64_t c = 0; c < s->channels; c++)
                 read_row(to + c * s->pitch, 1, s->pitch, row_of(image, p->n, c, y),
                          p->x - s->radius, s->width);
+    }
+}
+
+/* Adds row y of some planes, from `margin` columns before an item to as many after it. */
+static inline void expect_row(lookahead *next, const avk_tensor *t, const place *p, int64_t y,
+                              int64_t margin, int64_t first, int64_t planes) {
+    const int64_t x = avk_max(p->x - margin, 0),
+                  end = avk_min(p->x + p->columns + margin, t->shape[3]);
+    if (y >= 0 && y < t->shape[2])
+        expect(next, t, advanced(row_of(t, p->n, first, y), x), end - x, planes);
+}
+
+/* Starts on what the item below `p` needs of the two images. */
+static inline void expect_images(lookahead *next, const strips *s, const place *p,
+                                 const avk_tensor *centre, const avk_tensor *displaced) {
+    start_lookahead(next);
+    for (int64_t y = p->y + ROWS; y < p->y + 2 * ROWS; y++) {
+        expect_row(next, displaced, p, y + s->radius, s->radius, 0, s->channels);
+        if (centre) expect_row(next, centre, p, y, 0, 0, s->channels);
     }
 }
 

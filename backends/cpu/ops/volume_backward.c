@@ -7,13 +7,13 @@
  * The slope is `other` for correlation, and +-1 for costvol. There the sum is twice that of the
  * weights where one >= two, less that of all weights: a comparison and a masked addition a term.
  *
- * volume.h gives the tiling. An item is a row, whose weights are packed as [vector, dy, dx]; each
- * serves GROUP channels when it is loaded. */
+ * volume.h gives the tiling. An item's weights are packed as [vector, dy, dx, row], and each serves
+ * GROUP channels when it is loaded. */
 #include <float.h>
 
 #include "backends/cpu/ops/volume.h"
 
-enum { GROUP = REGISTERS / 4 };
+enum { GROUP = 4 };
 
 typedef enum slope { OTHER, SIGN_FOR_ONE, SIGN_FOR_TWO } slope;
 
@@ -26,28 +26,39 @@ typedef struct job {
     bool streams;
 } job;
 
-/* Each vector's weights are followed by their sum. */
-static void pack_weights(const job *j, const place *p, vec *weights) {
+/* Each vector's weights are followed by their sums. A row below the image gets zeros. */
+static void pack_weights(const job *j, const place *p, int r, vec *weights) {
     const strips *s = &j->strips;
-    const int64_t planes = s->side * s->side;
+    const int64_t planes = s->side * s->side, step = (planes + 1) * ROWS;
     for (int64_t dy = -s->radius, plane = 0; dy <= s->radius; dy++)
         for (int64_t dx = -s->radius; dx <= s->radius; dx++, plane++) {
-            const int64_t y = j->for_two ? p->y + dy : p->y;
+            const int64_t y = p->y + r + (j->for_two ? dy : 0);
             const bool inside = y >= 0 && y < s->height;
             const row grad =
                 row_of(j->grad, p->n, j->for_two ? planes - 1 - plane : plane, inside ? y : 0);
-            read_row(weights + plane, planes + 1, p->vectors, grad, j->for_two ? p->x + dx : p->x,
-                     inside ? s->width : 0);
+            read_row(weights + plane * ROWS + r, step, p->vectors, grad,
+                     j->for_two ? p->x + dx : p->x, inside ? s->width : 0);
         }
-    for (int64_t v = 0; j->slope != OTHER && v < p->vectors; v++, weights += planes + 1) {
-        vec total = splat(0);
-        for (int64_t plane = 0; plane < planes; plane += s->side) {
-            vec line = weights[plane];
-            for (int64_t dx = 1; dx < s->side; dx++) line += weights[plane + dx];
+    for (int64_t v = 0; j->slope != OTHER && v < p->vectors; v++) {
+        vec total = splat(0), *weight = weights + v * step + r;
+        for (int64_t dy = 0; dy < s->side; dy++) {
+            vec line = splat(0);
+            for (int64_t dx = 0; dx < s->side; dx++, weight += ROWS) line += *weight;
             total += line;
         }
-        weights[planes] = total;
+        *weight = total;
     }
+}
+
+static void look_ahead(lookahead *next, const job *j, const place *p) {
+    const strips *s = &j->strips;
+    expect_images(next, s, p, j->slope == OTHER ? NULL : j->centre, j->other);
+    for (int64_t y = p->y + ROWS; y < p->y + 2 * ROWS; y++) {
+        if (!j->for_two) expect_row(next, j->grad, p, y, 0, 0, s->side * s->side);
+        for (int64_t i = 0; j->for_two && i < s->side; i++)
+            expect_row(next, j->grad, p, y + s->radius - i, s->radius, i * s->side, s->side);
+    }
+    pace(next, avk_ceil_div(s->channels, GROUP) * p->vectors * s->slots);
 }
 
 /* The slope follows one - two, which is NaN for equal infinities. This changes an infinite centre
@@ -58,53 +69,89 @@ INLINE vec comparable(vec centre, slope kind) {
     return pick(equal(centre, -highest), splat(NAN), pick(equal(centre, highest), finite, centre));
 }
 
-INLINE void gather(const job *j, const place *p, vec *ring, int64_t first, int count, slope kind) {
+/* One vector of pixels in each of an item's rows, for a group of channels. */
+typedef struct block {
+    vec sums[ROWS][GROUP], centres[ROWS][GROUP];
+} block;
+
+/* Adds one row of the ring to rows [first, end). Row r's weights lie r rows of taps further back.
+ */
+INLINE void add_line(block *b, const float *other, int64_t pitch, const vec *weights, int64_t side,
+                     int first, int end, int count, slope kind) {
+    for (int64_t dx = 0; dx < side; dx++)
+        UNROLLED(c, count) {
+            const vec value = load_once(other + c * pitch + dx);
+            UNROLLED(r, ROWS) {
+                if (r < first || r >= end) continue;
+                const vec weight = weights[(dx - r * side) * ROWS + r], centre = b->centres[r][c];
+                vec *sum = &b->sums[r][c];
+                if (kind == OTHER)
+                    *sum = vfma(weight, value, *sum);
+                else
+                    *sum = add_where(kind == SIGN_FOR_ONE ? at_least(centre, value)
+                                                          : at_least(value, centre),
+                                     *sum, weight);
+            }
+        }
+}
+
+INLINE void gather(const job *j, const place *p, vec *ring, int64_t first, int count, slope kind,
+                   lookahead *next) {
     const strips *s = &j->strips;
     const int64_t side = s->side, pitch = s->pitch * LANES, columns = p->columns;
     const vec share = splat((kind == SIGN_FOR_TWO ? -1 : 1) / (float)s->channels);
-    const vec *weight = after_ring(s, ring);
-    const float *start = (const float *)ring, *end = (const float *)after_ring(s, ring);
-    const float *top = (const float *)ring_row(s, ring, p, 0);
-    for (int64_t x = 0; x < columns; x += LANES, weight++) {
-        vec sums[GROUP], centres[GROUP];
-        UNROLLED(c, count) {
-            sums[c] = centres[c] = splat(0);
-            if (kind != OTHER)
-                centres[c] =
-                    comparable(get_until(row_in(j->centre, p, first + c, 0), x, columns), kind);
+    const vec *weights = after_ring(s, ring);
+    const float *top = (const float *)ring_row(s, ring, p, 0), *end = (const float *)weights;
+    row centres[ROWS][GROUP], outputs[ROWS][GROUP];
+    for (int r = 0; r < ROWS; r++)
+        for (int c = 0; c < count; c++) {
+            centres[r][c] = row_in(j->centre, p, first + c, avk_min(r, p->rows - 1));
+            outputs[r][c] =
+                streaming(row_in(j->gradient, p, first + c, avk_min(r, p->rows - 1)), j->streams);
         }
+    for (int64_t x = 0; x < columns; x += LANES, weights += (side * side + 1) * ROWS) {
+        block b;
+        UNROLLED(r, ROWS)
+            UNROLLED(c, count) {
+                b.sums[r][c] = splat(0);
+                b.centres[r][c] = kind == OTHER
+                                      ? splat(0)
+                                      : comparable(get_until(centres[r][c], x, columns), kind);
+            }
         const float *line = top;
-        for (int64_t dy = 0; dy < side; dy++) {
-            const float *at = line + first * pitch + x;
-            for (int64_t dx = 0; dx < side; dx++, at++, weight++)
-                UNROLLED(c, count) {
-                    const vec other = load(at + c * pitch);
-                    if (kind == OTHER)
-                        sums[c] = vfma(*weight, other, sums[c]);
-                    else if (kind == SIGN_FOR_ONE)
-                        sums[c] = add_where(at_least(centres[c], other), sums[c], *weight);
-                    else
-                        sums[c] = add_where(at_least(other, centres[c]), sums[c], *weight);
-                }
+        for (int64_t down = 0; down < s->slots; down++) {
+            const float *other = line + first * pitch + x;
+            const vec *at = weights + down * side * ROWS;
+            prefetch_some(next);
+            if (ROWS == 2 && down == 0)
+                add_line(&b, other, pitch, at, side, 0, 1, count, kind);
+            else if (ROWS == 2 && down == side)
+                add_line(&b, other, pitch, at, side, 1, 2, count, kind);
+            else
+                add_line(&b, other, pitch, at, side, 0, ROWS, count, kind);
             line += s->channels * pitch;
-            if (line == end) line = start;
+            if (line == end) line = (const float *)ring;
         }
-        UNROLLED(c, count) {
-            const vec sum = kind == OTHER ? sums[c] : sums[c] - (*weight - sums[c]);
-            put_until(streaming(row_in(j->gradient, p, first + c, 0), j->streams), x, columns,
-                      sum * share);
-        }
+        UNROLLED(r, ROWS)
+            UNROLLED(c, count) {
+                const vec sum = b.sums[r][c], rest = weights[side * side * ROWS + r] - sum;
+                if (r < p->rows)
+                    put_until(outputs[r][c], x, columns,
+                              (kind == OTHER ? sum : sum - rest) * share);
+            }
     }
 }
 
 /* The last group overlaps the one before, if there is one. */
 INLINE void gather_channels(const job *j, const place *p, vec *ring, slope kind) {
     const int64_t channels = j->strips.channels;
+    lookahead next;
+    look_ahead(&next, j, p);
     if (channels < GROUP)
-        for (int64_t c = 0; c < channels; c++) gather(j, p, ring, c, 1, kind);
+        for (int64_t c = 0; c < channels; c++) gather(j, p, ring, c, 1, kind, &next);
     else
         for (int64_t c = 0; c < channels; c += GROUP)
-            gather(j, p, ring, avk_min(c, channels - GROUP), GROUP, kind);
+            gather(j, p, ring, avk_min(c, channels - GROUP), GROUP, kind, &next);
 }
 
 static void do_items(const void *argument, int64_t begin, int64_t end, int thread) {
@@ -114,7 +161,7 @@ static void do_items(const void *argument, int64_t begin, int64_t end, int threa
     for (int64_t item = begin; item < end; item++) {
         const place p = place_at(s, item);
         turn_ring(s, ring, j->other, &p, item == begin);
-        pack_weights(j, &p, after_ring(s, ring));
+        for (int r = 0; r < ROWS; r++) pack_weights(j, &p, r, after_ring(s, ring));
         if (j->slope == OTHER)
             gather_channels(j, &p, ring, OTHER);
         else if (j->slope == SIGN_FOR_ONE)
@@ -128,7 +175,7 @@ static void do_items(const void *argument, int64_t begin, int64_t end, int threa
 static strips strips_of(const avk_call *call) {
     const avk_costvol_backward_desc *op = call->desc;
     const int64_t planes = op->grad_output.shape[1], side = avk_square_side(planes);
-    return cut_strips(&op->one, side, 1, side, planes + 1);
+    return cut_strips(&op->one, side, side, (planes + 1) * ROWS);
 }
 
 static bool accepts(const avk_call *call) {
@@ -154,8 +201,8 @@ static void backward(const avk_call *call, comparison compare) {
         if (compare == PRODUCT) j.slope = OTHER;
         j.workspace = call->workspace;
         j.streams = worth_streaming(j.gradient) && sizeof(vec) == CACHE_LINE;
-        avk_parallel_for(call, s.tiling.items, 3 * s.side * s.side * s.channels * s.columns / LANES,
-                         do_items, &j);
+        avk_parallel_for(call, s.tiling.items,
+                         3 * ROWS * s.side * s.side * s.channels * s.columns / LANES, do_items, &j);
     }
 }
 

@@ -45,6 +45,16 @@ INLINE void store(float *to, vec a) {
     memcpy(to, &a, sizeof a);
 }
 
+/* A load whose value is used several times. Without the barrier, compilers for x86 fold it into
+ * each use, which doubles the loads. */
+INLINE vec load_once(const float *from) {
+    vec a = load(from);
+#ifdef __AVX__
+    __asm__("" : "+v"(a));
+#endif
+    return a;
+}
+
 #ifndef HAS_PARTIAL_MOVES
 /* Fewer bytes than a vector has, touching no others. A load fills the rest with zeros. */
 INLINE vec load_bytes(const void *from, int bytes) {
