@@ -2,11 +2,16 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/float_mode.h"
 
+/* While avk_run_in_mode runs on this thread, the mode that it found. */
+static _Thread_local const float_mode *callers_mode;
+
 avk_status avk_run_in_mode(avk_subnormals subnormals, void (*kernel)(const avk_call *call),
                            const avk_call *call) {
     const float_mode callers = get_float_mode();
     set_float_mode(standard_float_mode(subnormals == AVK_FLUSH_SUBNORMALS));
+    callers_mode = &callers;
     kernel(call);
+    callers_mode = NULL;
     finish_streams();
     set_float_mode(callers);
     return AVK_OK;
@@ -47,6 +52,8 @@ void avk_parallel_for(const avk_call *call, int64_t count, int64_t item_cost, av
     }
     const float_mode mode = get_float_mode();
     _Atomic int64_t next = 0;
+    /* Threads that OpenMP creates now inherit this one's mode for good, and serve the host too. */
+    if (callers_mode) set_float_mode(*callers_mode);
     /* The whole team starts even for fewer workers: libgomp ends the threads that a region omits.
      */
 #pragma omp parallel num_threads(team)
@@ -58,6 +65,7 @@ void avk_parallel_for(const avk_call *call, int64_t count, int64_t item_cost, av
         finish_streams();
         set_float_mode(own);
     }
+    set_float_mode(mode);
 }
 
 #else

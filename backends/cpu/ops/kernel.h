@@ -26,9 +26,8 @@ static inline bool fits_float(const avk_call *call) {
     return call->dtype != AVK_FLOAT64;
 }
 
-/* A tile should leave room in a core's second-level cache. A kernel declines the extreme shapes
- * whose smallest tile would pass the limit. */
-enum { TILE_BYTES = 512 << 10, SCRATCH_LIMIT = 64 << 20 };
+/* A kernel declines the extreme shapes whose smallest tile would need more than this. */
+enum { SCRATCH_LIMIT = 64 << 20 };
 
 /* A parallel loop in which each thread has `floats` of the workspace to itself. */
 typedef struct tiling {

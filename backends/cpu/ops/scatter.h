@@ -44,9 +44,9 @@ typedef struct bands {
 
 /* `extra` floats of scratch memory for each cell follow the cells. */
 static inline bands cut_bands(const avk_call *call, const avk_tensor *image, int64_t extra) {
-    enum { LEAST_ROWS = 4 };
+    enum { LEAST_ROWS = 4, BAND_BYTES = 512 << 10 /* half a second-level cache */ };
     bands b = {image->shape[2], image->shape[3], .pitch = avk_round_up(image->shape[3], 16) + 4};
-    const int64_t fit = TILE_BYTES / (int64_t)sizeof(quad) / b.pitch;
+    const int64_t fit = BAND_BYTES / (int64_t)sizeof(quad) / b.pitch;
     b.rows = avk_min(rows_per_item(call, image->shape[0], b.height, LEAST_ROWS, fit), b.height);
     b.count = avk_ceil_div(b.height, b.rows);
     b.tiling = (tiling){image->shape[0] * b.count, (b.rows + 2) * b.pitch * (QUAD + extra)};

@@ -2,8 +2,9 @@
  *
  * A thread walks down a strip of columns. It keeps the rows of the displaced image that are within
  * reach in a ring, as floats, with their zero padding, and with each row's channels side by side:
- * in the tensor they lie a plane apart and collide in the cache. The strip is as wide as lets the
- * ring stay in the second-level cache, since long runs are what memory serves fastest. */
+ * in the tensor they lie a plane apart and collide in the cache. The strip is as wide as a ring of
+ * RING_BYTES allows: that may overflow the second-level cache, but long runs from memory matter
+ * more. */
 #ifndef AVK_CPU_OPS_VOLUME_H
 #define AVK_CPU_OPS_VOLUME_H
 
@@ -11,6 +12,8 @@
 
 /* An item's rows. Each vector that is loaded from the ring serves them all. */
 enum { ROWS = REGISTERS / 16 };
+
+enum { RING_BYTES = 1280 << 10 };
 
 typedef enum comparison { DISTANCE, PRODUCT } comparison;
 
@@ -30,7 +33,7 @@ static inline strips cut_strips(const avk_tensor *image, int64_t side, int64_t r
     strips s = {image->shape[1], image->shape[2], image->shape[3], side, side / 2};
     s.steps = avk_ceil_div(s.height, ROWS);
     s.slots = side + ROWS - 1;
-    const int64_t fit = TILE_BYTES / (int64_t)sizeof(float) / (s.slots * s.channels + extra);
+    const int64_t fit = RING_BYTES / (int64_t)sizeof(float) / (s.slots * s.channels + extra);
     s.columns = avk_ceil_div(s.width, avk_ceil_div(s.width, avk_max(fit, 1)));
     s.columns = avk_round_up(s.columns, COLUMNS_PER_LINE);
     s.count = avk_ceil_div(s.width, s.columns);

@@ -1,0 +1,123 @@
+/* Threads, and their floating-point mode. */
+#include <dirent.h>
+#include <fenv.h>
+#include <float.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "tests/c/support.h"
+
+/* Each is enough work for several threads. */
+static const struct {
+    const char *op, *spec;
+} mid_sized[] = {
+    {"sepconv", "H=50 W=150 I=13 J=13"},
+    {"sepconv_backward", "C=5 H=70 W=150 I=13 J=13"},
+    {"costvol", "C=9 H=61 W=150"},
+    {"costvol_backward", "C=9 H=61 W=150"},
+    {"correlation", "C=9 H=61 W=150"},
+    {"correlation_backward", "C=9 H=61 W=150"},
+    {"alias_free_snake", "C=2 T=200001"},
+    {"alias_free_snake_backward", "C=2 T=200001"},
+    {"balancer_backward", "shape=9000x70"},
+    {"balancer_backward", "shape=3x2x140000 channel_dim=1"},
+    {"denoise_step", "shape=700001"},
+    {"denoise_step_backward", "shape=700001"},
+    {"softsplat", "C=5 H=150 W=130 reach=9 mode=3 metric=1"},
+    {"softsplat_backward", "C=5 H=150 W=130 reach=9 mode=3 metric=1"},
+    {"adacof", "H=60 W=300 reach=5 side=3"},
+    {"adacof_backward", "H=60 W=300 reach=5 side=3"},
+    {"distance_transform", "H=200 W=300 grey=1"},
+};
+
+enum { MID_SIZED = sizeof mid_sized / sizeof *mid_sized };
+
+static problem mid_sized_problem(int index) {
+    problem p;
+    const op_case *definition = case_of(avk_op_named(mid_sized[index].op));
+    cr_assert(problem_make(&p, definition, mid_sized[index].spec, 0, AVK_FLOAT32));
+    return p;
+}
+
+/* Runs the problem, and returns a hash of its outputs' bits. */
+static uint64_t bits_from(const problem *p, int threads) {
+    const avk_call_options options = {.size = sizeof options, .threads = threads};
+    assert_ok(avk_run(cpu_context(), p->op, p->desc, &options));
+    uint64_t hash = 0;
+    FOR_EACH_OPERAND(operand, p->op) {
+        const avk_tensor *t = tensor_in(p->desc, operand);
+        uint32_t *words = t->data;
+        for (int64_t i = 0, count = avk_element_count(t); operand->is_output && i < count; i++) {
+            hash = random_bits(hash, words[i]);
+            words[i] = UINT32_MAX;
+        }
+    }
+    return hash;
+}
+
+Test(cpu, bits_do_not_depend_on_the_thread_count) {
+    for (int i = 0; i < MID_SIZED; i++) {
+        problem p = mid_sized_problem(i);
+        const uint64_t alone = bits_from(&p, 1);
+        for (int threads = 2; threads <= 17; threads += 5)
+            cr_assert_eq(bits_from(&p, threads), alone, "%s, %d threads", p.op->name, threads);
+        problem_free(&p);
+    }
+}
+
+static bool keeps_subnormals(void) {
+    volatile float smallest = FLT_MIN, half = smallest / 2;
+    return half * 2 == smallest;
+}
+
+static void count_changed_threads(void *count, int64_t begin, int64_t end) {
+    (void)begin, (void)end;
+    if (!keeps_subnormals() || fegetround() != FE_TONEAREST) ++*(atomic_int *)count;
+}
+
+Test(cpu, the_floating_point_mode_is_neither_used_nor_changed) {
+    for (int i = 0; i < MID_SIZED; i++) {
+        problem p = mid_sized_problem(i);
+        const uint64_t expected = bits_from(&p, 0);
+        fesetround(FE_UPWARD);
+        feclearexcept(FE_ALL_EXCEPT);
+        cr_assert_eq(bits_from(&p, 0), expected, "%s", p.op->name);
+        cr_assert_eq(fetestexcept(FE_ALL_EXCEPT & ~FE_INEXACT), 0, "%s", p.op->name);
+        volatile float one = 1, nudged = one + FLT_MIN;
+        cr_assert(nudged > one && keeps_subnormals(), "%s", p.op->name);
+        fesetround(FE_TONEAREST);
+        atomic_int changed = 0;
+        for_ranges(1 << 24, count_changed_threads, &changed);
+        cr_assert_eq(changed, 0, "%s", p.op->name);
+        problem_free(&p);
+    }
+}
+
+static int threads_alive(void) {
+    DIR *tasks = opendir("/proc/self/task");
+    if (!tasks) cr_skip_test("there is no /proc");
+    int count = 0;
+    for (const struct dirent *task; (task = readdir(tasks));) count += task->d_name[0] != '.';
+    closedir(tasks);
+    return count;
+}
+
+static void denoise_zeros(int64_t count, int threads) {
+    const avk_tensor zeros = avk_host_tensor(calloc((size_t)count, 4), AVK_FLOAT32, 1, &count);
+    const avk_tensor output = avk_host_tensor(calloc((size_t)count, 4), AVK_FLOAT32, 1, &count);
+    const avk_denoise_step_desc op = {sizeof op, zeros, zeros, .output = output, .alpha = 1};
+    const avk_call_options options = {.size = sizeof options, .threads = threads};
+    assert_ok(avk_denoise_step(cpu_context(), &op, &options));
+    free(zeros.data);
+    free(output.data);
+}
+
+Test(cpu, small_calls_and_one_thread_start_no_pool) {
+    const int before = threads_alive();
+    denoise_zeros(20000, 5);
+    denoise_zeros(1 << 22, 1);
+    cr_assert_eq(threads_alive(), before);
+    denoise_zeros(1 << 22, 5);
+    if (threads_alive() == before) cr_skip_test("this build has no OpenMP");
+    cr_assert_eq(threads_alive(), before + 4);
+}
