@@ -5,24 +5,21 @@
 // steps: "lists" in float32 with 32-bit counts, and "general" in float64 with 64-bit ones.
 #include "backends/cuda/ops/softsplat_gather.cuh"
 
-#ifndef X_BLOCKS
-#define X_BLOCKS (sizeof(Real) == 8 ? 1 : GROUP == 4 ? 6 : 4)
-#endif
 namespace avk::splat {
 namespace {
 
 template <int GROUP, typename Tensor, typename Real = typename Tensor::Real>
-__global__ void __launch_bounds__(GATHER_THREADS, X_BLOCKS)
-    gather_output(Index<Real> index, Tiling<Real> tiling, Tensor input, Tensor output) {
+__global__ void __launch_bounds__(GATHER_THREADS, gathering_blocks<Real>(GROUP))
+    gather_output(Index<Real> index, Tiling tiling, Tensor input, Tensor output) {
     const Seat<Real> seat(index, tiling);
     await_previous();
-    gather<GROUP>(index, tiling, seat, input,
-                  [&](Word<Real> first, int count, const Real *values, const Divisor<Real> &) {
-                      const auto pixel = output.pixel(seat.n, first, seat.y, seat.x);
+    Real values[GROUP];
+    gather(index, seat, input, values);
+    if (!seat.has_pixel) return;
+    const auto pixel = output.pixel(seat.n, seat.first, seat.y, seat.x);
 #pragma unroll
-                      for (int c = 0; c < GROUP; c++)
-                          if (c < count) pixel.store(c, values[c]);
-                  });
+    for (int c = 0; c < GROUP; c++)
+        if (c < seat.count) pixel.store(c, values[c]);
 }
 
 bool accepts(const avk_call *call) {
@@ -45,7 +42,7 @@ avk_status run(const avk_call *call) {
     const Index<Real> index(op, op.input.shape[1], arena);
     AVK_TRY(build_lists(call, index));
     AVK_TRY(sum_crowds(call, index, op.input));
-    const Tiling<Real> tiling(call, index);
+    const Tiling tiling(index);
     return with_image<Real>(op.input, [&](auto input) {
         using Tensor = decltype(input);
         return launch(call,
@@ -61,4 +58,5 @@ constexpr avk_kernel general{"general", AVK_ANY_STRIDES, nullptr, workspace<doub
 } // namespace
 } // namespace avk::splat
 
-const avk_kernel *const avk_cuda_softsplat[] = {&avk::splat::lists, &avk::splat::general, nullptr};
+const avk_kernel *const avk_cuda_softsplat[] = {&avk::splat::windows, &avk::splat::lists,
+                                                &avk::splat::general, nullptr};

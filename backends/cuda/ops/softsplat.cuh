@@ -148,6 +148,12 @@ struct Divisor {
         else if (motion.eps == AVK_SPLAT_EPS_ADD)
             value += least;
     }
+
+    // Multiplies by the reciprocal, scaling a tiny divisor up first lest that overflow.
+    __device__ Real divide(Real sum) const {
+        const Real boost = fabs(value) < Real(0x1p-64) ? Real(0x1p64) : 1;
+        return sum * boost * (1 / (value * boost));
+    }
 };
 
 template <typename Real>
@@ -242,10 +248,15 @@ inline Launch resident(const avk_call *call, int64_t count, int threads) {
     return {unsigned(avk_min(avk_ceil_div(count, threads), blocks)), unsigned(threads), 0, true};
 }
 
+// Queues zeros for `bytes`, which like the address is a multiple of 16.
+avk_status clear(const avk_call *call, void *start, size_t bytes);
+
 // Queue the two steps that fill in the index.
 template <typename Real>
 avk_status build_lists(const avk_call *call, const Index<Real> &index);
 template <typename Real>
 avk_status sum_crowds(const avk_call *call, const Index<Real> &index, const avk_tensor &input);
+
+extern const avk_kernel windows;
 
 } // namespace avk::splat

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int WARPS = 8, THREADS = WARPS * WARP, CHANNELS_AT_ONCE = 4;
 
-// A value for each output pixel; `back` has one plane of parts for each range of channels.
+// A value for each output pixel; `back` has one plane of parts for each group of channels.
 template <typename Real>
 struct Targets {
     Real *divisor, *back;
@@ -24,26 +24,23 @@ struct Targets {
 };
 
 template <int GROUP, typename Tensor, typename Real = typename Tensor::Real>
-__global__ void __launch_bounds__(GATHER_THREADS, sizeof(Real) == 8 ? 1 : 4)
-    gather_targets(Index<Real> index, Tiling<Real> tiling, Tensor input, Tensor grad,
+__global__ void __launch_bounds__(GATHER_THREADS, gathering_blocks<Real>(GROUP))
+    gather_targets(Index<Real> index, Tiling tiling, Tensor input, Tensor grad,
                    Targets<Real> targets) {
     const Seat<Real> seat(index, tiling);
-    const Word<Real> pixel = index.pixel_at(seat.n, seat.y, seat.x);
     await_previous();
-    Real back = 0;
-    gather<GROUP>(
-        index, tiling, seat, input,
-        [&](Word<Real> first, int count, const Real *output, const Divisor<Real> &divisor) {
-            if (first == 0) targets.divisor[pixel] = divisor.value;
-            const auto grad_pixel = grad.pixel(seat.n, first, seat.y, seat.x);
-            Real grads[GROUP];
+    Real output[GROUP], grads[GROUP], back = 0;
+    const Divisor<Real> divisor = gather(index, seat, input, output);
+    if (!seat.has_pixel) return;
+    const auto grad_pixel = grad.pixel(seat.n, seat.first, seat.y, seat.x);
 #pragma unroll
-            for (int c = 0; c < GROUP; c++) grads[c] = c < count ? grad_pixel[c] : 0;
+    for (int c = 0; c < GROUP; c++) grads[c] = c < seat.count ? grad_pixel[c] : 0;
 #pragma unroll
-            for (int c = 0; c < GROUP; c++)
-                if (c < count && divisor.moves) back = fma(grads[c], output[c], back);
-        });
-    if (seat.has_pixel) targets.back[seat.range * index.batch * index.pixels() + pixel] = back;
+    for (int c = 0; c < GROUP; c++)
+        if (c < seat.count && divisor.moves) back = fma(grads[c], output[c], back);
+    const Word<Real> pixel = index.pixel_at(seat.n, seat.y, seat.x);
+    if (seat.group == 0) targets.divisor[pixel] = divisor.value;
+    targets.back[int64_t(seat.group) * index.batch * index.pixels() + pixel] = back;
 }
 
 template <typename Tensor, typename Real = typename Tensor::Real>
@@ -127,7 +124,8 @@ __global__ void __launch_bounds__(THREADS, sizeof(Real) == 8 ? 1 : 4)
     for (unsigned part = 0; part < p.targets.parts; part++)
 #pragma unroll
         for (int k = 0; k < CORNERS; k++)
-            if (inside[k]) dots.at[k] -= p.targets.back[part * p.batch * p.pixels() + pixel(k)];
+            if (inside[k])
+                dots.at[k] -= p.targets.back[int64_t(part) * p.batch * p.pixels() + pixel(k)];
     const Shares<Real> wide(source.flow_x), tall(source.flow_y);
     Real by_x = 0, by_y = 0, by_metric = 0;
 #pragma unroll
@@ -150,17 +148,17 @@ __global__ void __launch_bounds__(THREADS, sizeof(Real) == 8 ? 1 : 4)
 template <typename Real>
 struct Plan {
     Index<Real> index;
-    Tiling<Real> tiling;
+    Tiling tiling;
     Targets<Real> targets;
 
     Plan(const avk_call *call, const avk_softsplat_backward_desc &op, Arena &arena)
         : index(op,
                 avk_present(&op.grad_flow) || avk_present(&op.grad_metric) ? op.input.shape[1] : 0,
                 arena),
-          tiling(call, index) {
+          tiling(index) {
         const int64_t pixels = index.batch * index.pixels();
-        targets = {arena.take<Real>(pixels), arena.take<Real>(pixels * tiling.ranges),
-                   tiling.ranges};
+        targets = {arena.take<Real>(pixels), arena.take<Real>(pixels * tiling.groups),
+                   tiling.groups};
     }
 };
 

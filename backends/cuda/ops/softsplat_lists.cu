@@ -4,19 +4,12 @@
 // A list's order is then that of arrival; for repeatable bits a further pass sorts it.
 #include "backends/cuda/ops/softsplat.cuh"
 
-#ifndef X_REPEATS
-#define X_REPEATS 8
-#endif
-#ifndef X_EACH
-#define X_EACH 2
-#endif
-
 namespace avk::splat {
 namespace {
 
-constexpr int THREADS = 256, EACH = X_EACH;
+constexpr int THREADS = 256, EACH = 2;
 
-__global__ void __launch_bounds__(THREADS) clear(uint4 *words, int64_t count) {
+__global__ void __launch_bounds__(THREADS) clear_words(uint4 *words, int64_t count) {
     await_previous();
     AVK_FOR_EACH_ITEM(item, count) words[item] = {};
 }
@@ -25,7 +18,7 @@ __global__ void __launch_bounds__(THREADS) clear(uint4 *words, int64_t count) {
 // gains little there, so it waits for several lanes to repeat a neighbour's cell.
 template <typename Key>
 __device__ unsigned companions(Key cell, bool lands) {
-    constexpr int ENOUGH_REPEATS = X_REPEATS;
+    constexpr int ENOUGH_REPEATS = 8;
     const bool repeats = __shfl_xor_sync(ALL_LANES, cell, 1) == cell && lands;
     if (__popc(__ballot_sync(ALL_LANES, repeats)) < ENOUGH_REPEATS) return 1u << threadIdx.x % WARP;
     return __match_any_sync(ALL_LANES, cell);
@@ -105,12 +98,16 @@ __global__ void __launch_bounds__(THREADS) order(Index<Real> index) {
 
 } // namespace
 
+avk_status clear(const avk_call *call, void *start, size_t bytes) {
+    const int64_t words = int64_t(bytes / sizeof(uint4));
+    return launch(call, clear_words, resident(call, words, THREADS), static_cast<uint4 *>(start),
+                  words);
+}
+
 template <typename Real>
 avk_status build_lists(const avk_call *call, const Index<Real> &index) {
-    uint4 *cleared = reinterpret_cast<uint4 *>(index.crowd_count);
-    const int64_t words = reinterpret_cast<uint4 *>(index.crowd_of) - cleared;
-    AVK_TRY(launch(call, clear, resident(call, words, THREADS), cleared, words));
-
+    AVK_TRY(
+        clear(call, index.crowd_count, (index.crowd_of - index.crowd_count) * sizeof(Word<Real>)));
     const int64_t sources = index.batch * index.pixels();
     AVK_TRY(launch(call, link<Real>,
                    {unsigned(avk_ceil_div(sources, THREADS * EACH)), THREADS, 0, true}, index,

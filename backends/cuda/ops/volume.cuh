@@ -2,7 +2,7 @@
 // values, and their descriptors have the same fields.
 #pragma once
 
-#include "backends/cuda/tensor.cuh"
+#include "backends/cuda/planes.cuh"
 
 namespace avk::volume {
 
@@ -73,6 +73,13 @@ struct Backward : Extent {
         : Extent(op.one, op.grad_output), grad(op.grad_output), one(op.one), two(op.two),
           grad_one(op.grad_one), grad_two(op.grad_two) {}
 };
+
+// Planes::at for a row and column that may be negative.
+template <typename T>
+__device__ __forceinline__ T *signed_at(const Planes<T> &image, unsigned n, unsigned plane, int y,
+                                        int x) {
+    return image.plane(n, plane) + (int64_t(y) * int(image.row_bytes / sizeof(T)) + x);
+}
 
 extern const avk_kernel costvol_columns, costvol_tiles, costvol_backward_tiles;
 extern const avk_kernel correlation_columns, correlation_tiles, correlation_backward_tiles;

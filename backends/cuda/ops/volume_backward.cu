@@ -15,17 +15,11 @@
 
 #include "backends/cuda/ops/volume_tile.cuh"
 
-#ifndef X_STAGES
-#define X_STAGES 4
-#endif
-#ifndef X_BLOCKS
-#define X_BLOCKS 4
+#ifndef X_COPY
+#define X_COPY 0
 #endif
 #ifndef X_CHUNK
 #define X_CHUNK 3
-#endif
-#ifndef X_PRED
-#define X_PRED 0
 #endif
 
 namespace avk::volume {
@@ -33,7 +27,7 @@ namespace {
 
 constexpr int WIDTH = 16, HEIGHT = Centre<WIDTH>::HEIGHT;
 constexpr int WARPS = 3, ROWS = SIDE / WARPS;
-constexpr int CHUNK = X_CHUNK, STAGES = X_STAGES, BLOCKS_PER_MULTIPROCESSOR = X_BLOCKS;
+constexpr int CHUNK = X_CHUNK, STAGES = 12 / CHUNK, BLOCKS_PER_MULTIPROCESSOR = 4;
 
 // Shared memory: two chunks of partial sums as [channel, warp, pixel], then the two rings.
 constexpr int PARTIAL_FLOATS = CHUNK * WARPS * TILE_PIXELS;
@@ -55,63 +49,64 @@ template <bool ALIGNED, typename T>
 __device__ __forceinline__ void load_run(const Extent &e, const T *at_x, int y, int x, int shift,
                                          float (&run)[RUN]) {
     constexpr int PIECE = ALIGNED ? RUN : 1;
+    Words<T, PIECE> piece;
 #pragma unroll
     for (int i = 0; i < RUN; i++) {
         const int within = (shift + i) & (PIECE - 1), start = shift + i - within;
-        const Pack<T, PIECE> piece =
-            e.holds(y, x + start) ? load_pack<PIECE>(at_x + start) : Pack<T, PIECE>{};
-        run[i] = piece.at[within];
+        if (i == 0 || within == 0)
+            piece = e.holds(y, x + start) ? Words<T, PIECE>::load(at_x + start) : Words<T, PIECE>{};
+        run[i] = piece[within];
     }
 }
 
 template <bool OF_TWO, bool ALIGNED, typename T>
-__device__ __forceinline__ Weights load_weights(const Backward<View<T>> &p, const Tile &tile) {
+__device__ __forceinline__ Weights load_weights(const Backward<Planes<T>> &p, const Tile &tile) {
     const Seat<WIDTH> seat;
     Weights weights;
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
         const int row = offset_row(threadIdx.y * ROWS + r, seat.y);
         const int y = tile.top + seat.y + (OF_TWO ? row - RADIUS : 0), x = tile.left + seat.x;
-        const T *from = p.grad.at(tile.n, OF_TWO ? (SIDE - row) * SIDE - 1 : row * SIDE, y) + x;
+        const T *first = signed_at(p.grad, tile.n, (OF_TWO ? SIDE - 1 - row : row) * SIDE, y, x);
 #pragma unroll
-        for (int dx = 0; dx < SIDE; dx++, from += OF_TWO ? -p.grad.stride[1] : p.grad.stride[1])
-            load_run<ALIGNED>(p, from, y, x, OF_TWO ? dx - RADIUS : 0, weights.of[r][dx]);
+        for (int dx = 0; dx < SIDE; dx++)
+            load_run<ALIGNED>(p, advance(first, OF_TWO ? SIDE - 1 - dx : dx, p.grad.plane_bytes), y,
+                              x, OF_TWO ? dx - RADIUS : 0, weights.of[r][dx]);
     }
     return weights;
 }
 
-// sum + weight where a >= b, else sum.
-__device__ __forceinline__ float add_if_at_least(float sum, float weight, float a, float b) {
-#if X_PRED
+// A predicated addition reads one register fewer than a multiply-add by 0 or 1.
+__device__ __forceinline__ void add_if_at_least(float &sum, float weight, float a, float b) {
     asm("{.reg .pred p; setp.ge.f32 p, %2, %3; @p add.f32 %0, %0, %1;}"
         : "+f"(sum)
         : "f"(weight), "f"(a), "f"(b));
-    return sum;
-#else
-    float holds;
-    asm("set.ge.f32.f32 %0, %1, %2;" : "=f"(holds) : "f"(a), "f"(b));
-    return fmaf(weight, holds, sum);
-#endif
 }
 
-// One channel's sums over this thread's offsets.
+// One channel's sums over this thread's offsets. Its windows after the first are consecutive rows.
 template <bool COMPARES, bool OF_TWO>
-__device__ __forceinline__ Run weigh(const float *centres, const float *halo,
-                                     const Weights &weights, Run sum) {
-    const Seat<WIDTH> seat;
-    const Run centre = load_pack<RUN>(centres + seat.pixel());
+__device__ __forceinline__ Run weigh(const float *centres, const float *first_window,
+                                     const float *later_windows, const Weights &weights, Run sum,
+                                     float unit) {
+    const Run centre = load_pack<RUN>(centres);
+    Run copy = centre;
+    if (X_COPY)
+        for (float &value : copy.at) value *= unit;
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
-        const auto others = load_pack<REACH>(halo + seat.window(threadIdx.y * ROWS + r));
+        const auto others =
+            load_pack<REACH>(r == 0 ? first_window : later_windows + (r - 1) * Halo<WIDTH>::WIDTH);
 #pragma unroll
         for (int k = 0; k < REACH; k++)
 #pragma unroll
             for (int i = 0; i < RUN; i++) {
                 if (k - i < 0 || k - i >= SIDE) continue;
                 const float weight = weights.of[r][k - i][i], other = others.at[k];
-                sum.at[i] = !COMPARES ? fmaf(weight, other, sum.at[i])
-                            : OF_TWO  ? add_if_at_least(sum.at[i], weight, other, centre.at[i])
-                                      : add_if_at_least(sum.at[i], weight, centre.at[i], other);
+                const float own = (k - i) % 2 ? centre.at[i] : copy.at[i];
+                if (!COMPARES)
+                    sum.at[i] = fmaf(weight, other, sum.at[i]);
+                else
+                    add_if_at_least(sum.at[i], weight, OF_TWO ? other : own, OF_TWO ? own : other);
             }
     }
     return sum;
@@ -123,27 +118,30 @@ class Collector {
     static constexpr int PIECE = ALIGNED ? RUN : 1, PIECES = RUN / PIECE;
     static constexpr int ROWS_APART = HEIGHT / PIECES;
 
-    const View<T> &result;
+    const Planes<T> &result;
+    const float *partial;
     T *to;
     int rows, left;
 
   public:
-    __device__ Collector(const View<T> &result, const Extent &e, const Tile &tile)
+    __device__ Collector(float *shared, const Planes<T> &result, const Extent &e, const Tile &tile)
         : result(result) {
         const int y = tile.top + threadIdx.x * PIECE / WIDTH;
         const int x = tile.left + threadIdx.x * PIECE % WIDTH;
-        to = result.at(tile.n, tile.first + threadIdx.y, y) + x;
+        to = result.at(tile.n, tile.first + threadIdx.y, y, x);
+        partial = pinned(shared + threadIdx.y * WARPS * TILE_PIXELS + threadIdx.x * PIECE);
         rows = e.height - y;
         left = e.holds(y, x) ? tile.channels - int(threadIdx.y) : 0;
     }
 
-    __device__ void collect(const float *partial, float scale) {
-        partial += threadIdx.y * WARPS * TILE_PIXELS + threadIdx.x * PIECE;
+    __device__ void collect(int chunk, float scale) {
 #pragma unroll
-        for (int c = 0; c < CHUNK; c += WARPS, to += WARPS * result.stride[1], left -= WARPS)
+        for (int c = 0; c < CHUNK;
+             c += WARPS, to = advance(to, WARPS, result.plane_bytes), left -= WARPS)
 #pragma unroll
             for (int i = 0; i < PIECES; i++) {
-                const float *from = partial + c * WARPS * TILE_PIXELS + i * WARP;
+                const float *from =
+                    partial + (chunk & 1) * PARTIAL_FLOATS + c * WARPS * TILE_PIXELS + i * WARP;
                 Pack<float, PIECE> sum = load_pack<PIECE>(from);
 #pragma unroll
                 for (int warp = 1; warp < WARPS; warp++) {
@@ -154,13 +152,14 @@ class Collector {
 #pragma unroll
                 for (float &value : sum.at) value *= scale;
                 if (left > 0 && (i == 0 || i * ROWS_APART < rows))
-                    store_global<PIECE>(to + i * ROWS_APART * result.stride[2], sum.at);
+                    store_global<PIECE>(i ? advance(to, i * ROWS_APART, result.row_bytes) : to,
+                                        sum.at);
             }
     }
 };
 
 template <bool COMPARES, bool OF_TWO, bool ALIGNED, typename T>
-__device__ __forceinline__ void gradient(const Backward<View<T>> &p, const Tile &tile,
+__device__ __forceinline__ void gradient(const Backward<Planes<T>> &p, const Tile &tile,
                                          float scale) {
     using Pipe = Pipeline<T, STAGES>;
     extern __shared__ __align__(16) float shared[];
@@ -169,13 +168,17 @@ __device__ __forceinline__ void gradient(const Backward<View<T>> &p, const Tile 
                                                                tile);
     Feeder<T, ALIGNED, Centre<WIDTH>, WARPS, CHUNK, STAGES> centre(rings + halo.FLOATS,
                                                                    OF_TWO ? p.two : p.one, p, tile);
-    Collector<T, ALIGNED> collector(OF_TWO ? p.grad_two : p.grad_one, p, tile);
+    Collector<T, ALIGNED> collector(shared, OF_TWO ? p.grad_two : p.grad_one, p, tile);
     const auto request = [&](unsigned chunk) {
         halo.request(chunk % STAGES);
         if (COMPARES) centre.request(chunk % STAGES);
         Pipe::commit();
     };
-    const auto partial = [](int chunk) { return shared + (chunk & 1) * PARTIAL_FLOATS; };
+    const Seat<WIDTH> seat;
+    const float *centres = pinned(rings + halo.FLOATS + seat.pixel());
+    const float *first_window = pinned(rings + seat.window(threadIdx.y * ROWS));
+    const float *later_windows = pinned(rings + seat.window(threadIdx.y * ROWS + 1));
+    float *partial = pinned(shared + threadIdx.y * TILE_PIXELS + seat.pixel());
 
     await_previous();
 #pragma unroll
@@ -203,29 +206,25 @@ __device__ __forceinline__ void gradient(const Backward<View<T>> &p, const Tile 
         }
         __syncthreads();
         request(chunk + Pipe::AHEAD);
-        if (chunk > 0) collector.collect(partial(chunk - 1), scale);
-#ifdef X_UNROLL
+        if (chunk > 0) collector.collect(chunk - 1, scale);
+        float *to = partial + (chunk & 1) * PARTIAL_FLOATS;
 #pragma unroll
         for (int c = 0; c < CHUNK; c++) {
-#else
-#pragma unroll 1
-        for (int c = 0; c < min(left, CHUNK); c++) {
-#endif
-            const Run sum =
-                weigh<COMPARES, OF_TWO>(centre.chunk(stage) + c * TILE_PIXELS,
-                                        halo.chunk(stage) + c * Halo<WIDTH>::SIZE, weights, start);
-            store_pack<RUN>(partial(chunk) + (c * WARPS + threadIdx.y) * TILE_PIXELS +
-                                Seat<WIDTH>().pixel(),
-                            sum.at);
+            if (c >= left) break;
+            const int slot = stage * CHUNK + c, window = slot * Halo<WIDTH>::SIZE;
+            const Run sum = weigh<COMPARES, OF_TWO>(centres + slot * TILE_PIXELS,
+                                                    first_window + window, later_windows + window,
+                                                    weights, start, float(p.side / SIDE));
+            store_pack<RUN>(to + c * WARPS * TILE_PIXELS, sum.at);
         }
     }
     __syncthreads();
-    collector.collect(partial(chunk - 1), scale);
+    collector.collect(chunk - 1, scale);
 }
 
 template <typename Op, typename T, bool ALIGNED>
 __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_PER_MULTIPROCESSOR)
-    backward_tiles(const __grid_constant__ Backward<View<T>> p, Split split, float scale) {
+    backward_tiles(const __grid_constant__ Backward<Planes<T>> p, Split split, float scale) {
     constexpr bool COMPARES = std::is_same_v<Op, Distance>;
     unsigned column = blockIdx.x >> split.gradient_bits;
     const int first = split.groups > 1 ? peel(column, split.groups) * split.group_channels : 0;
@@ -237,10 +236,26 @@ __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_PER_MULTIPROCESSOR)
         gradient<COMPARES, false, ALIGNED>(p, tile, scale);
 }
 
+// The channels for each block with which the call ends soonest. Times are in units of what one warp
+// takes for one channel.
+int64_t group_channels(const avk_call *call, int64_t blocks, int64_t channels) {
+    constexpr int LOADING_WEIGHTS = 6, SCHEDULERS = 4;
+    int64_t best = channels, least = INT64_MAX;
+    for (int together = 1; together <= BLOCKS_PER_MULTIPROCESSOR; together++) {
+        const int64_t groups = together * device_of(call).multiprocessors / blocks;
+        if (groups == 0) continue;
+        const int64_t each = avk_ceil_div(channels, groups);
+        const int64_t time =
+            together * LOADING_WEIGHTS + each * avk_ceil_div(together * WARPS, SCHEDULERS);
+        if (time < least) least = time, best = each;
+    }
+    return best;
+}
+
 template <typename Op>
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<typename Op::Backward>(call);
-    return fits_tiles(call, Extent(op.one, op.grad_output));
+    return fits_tiles(call, op.grad_output, {&op.one, &op.two, &op.grad_one, &op.grad_two});
 }
 
 template <typename Op>
@@ -251,10 +266,7 @@ avk_status run(const avk_call *call) {
     dim3 grid{unsigned(avk_ceil_div(e.width, WIDTH)) << both,
               unsigned(avk_ceil_div(e.height, HEIGHT)), unsigned(e.batch)};
 
-    // As many groups of channels as leave every block a place on the device at once.
-    const int64_t places = BLOCKS_PER_MULTIPROCESSOR * device_of(call).multiprocessors;
-    const int64_t groups = avk_max(places / (int64_t(grid.x) * grid.y * grid.z), 1);
-    const int64_t each = avk_ceil_div(e.channels, groups);
+    const int64_t each = group_channels(call, int64_t(grid.x) * grid.y * grid.z, e.channels);
     const Split split{both, unsigned(avk_ceil_div(e.channels, each)), int(each)};
     grid.x *= split.groups;
 
@@ -270,7 +282,7 @@ avk_status run(const avk_call *call) {
 #endif
         using T = decltype(type);
         return launch(call, aligned ? backward_tiles<Op, T, true> : backward_tiles<Op, T, false>,
-                      how, Backward<View<T>>(op), split, 1.f / float(e.channels));
+                      how, Backward<Planes<T>>(op), split, 1.f / float(e.channels));
 #ifdef X_FLOAT
     }(0.f);
 #else

@@ -18,7 +18,7 @@ int64_t item_count(const Extent &e) {
 
 template <typename Op, typename T>
 __global__ void __launch_bounds__(THREADS)
-    forward_columns(Forward<View<T>> p, unsigned count, float scale) {
+    forward_columns(Forward<Planes<T>> p, unsigned count, float scale) {
     unsigned n = blockIdx.x * THREADS + threadIdx.x;
     if (n >= count) return;
     const int x = peel<unsigned>(n, p.width), dx = peel<unsigned>(n, p.side);
@@ -32,17 +32,21 @@ __global__ void __launch_bounds__(THREADS)
 #pragma unroll
     for (int i = 0; i < REACH; i++)
         inside |= (i < rows + offsets - 1 && p.holds(two_top + i, two_x)) << i;
-    const T *one = p.one.at(n, 0, top) + x, *two = p.two.at(n, 0, two_top) + two_x;
+    const T *one = p.one.at(n, 0, top, x), *two = signed_at(p.two, n, 0, two_top, two_x);
 
     await_previous();
     float sums[OFFSETS][PIXELS] = {};
-#pragma unroll 1
-    for (int64_t c = 0; c < p.channels; c++, one += p.one.stride[1], two += p.two.stride[1]) {
+#pragma unroll 2
+    for (int c = 0; c < int(p.channels); c++) {
+        const T *one_plane = advance(one, c, p.one.plane_bytes),
+                *two_plane = advance(two, c, p.two.plane_bytes);
         T ones[PIXELS], twos[REACH];
 #pragma unroll
-        for (int i = 0; i < PIXELS; i++) ones[i] = i < rows ? one[i * p.one.stride[2]] : T{};
+        for (int i = 0; i < PIXELS; i++)
+            ones[i] = i < rows ? *advance(one_plane, i, p.one.row_bytes) : T{};
 #pragma unroll
-        for (int i = 0; i < REACH; i++) twos[i] = inside >> i & 1 ? two[i * p.two.stride[2]] : T{};
+        for (int i = 0; i < REACH; i++)
+            twos[i] = inside >> i & 1 ? *advance(two_plane, i, p.two.row_bytes) : T{};
 #pragma unroll
         for (int dy = 0; dy < OFFSETS; dy++)
 #pragma unroll
@@ -50,25 +54,27 @@ __global__ void __launch_bounds__(THREADS)
                 sums[dy][i] = Op::add(sums[dy][i], float(ones[i]), float(twos[i + dy]));
     }
 
-    T *to = p.output.at(n, first_dy * p.side + dx, top) + x;
+    T *to = p.output.at(n, first_dy * p.side + dx, top, x);
 #pragma unroll
-    for (int dy = 0; dy < OFFSETS; dy++, to += p.side * p.output.stride[1])
+    for (int dy = 0; dy < OFFSETS; dy++, to = advance(to, p.side, p.output.plane_bytes))
 #pragma unroll
         for (int i = 0; i < PIXELS; i++)
-            if (dy < offsets && i < rows) to[i * p.output.stride[2]] = T(sums[dy][i] * scale);
+            if (dy < offsets && i < rows)
+                *advance(to, i, p.output.row_bytes) = T(sums[dy][i] * scale);
 }
 
 template <typename Op>
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<typename Op::Forward>(call);
-    return call->dtype != AVK_FLOAT64 && item_count(Extent(op.one, op.output)) <= INT32_MAX;
+    return call->dtype != AVK_FLOAT64 && fits_planes(op.one) && fits_planes(op.two) &&
+           fits_planes(op.output) && item_count(Extent(op.one, op.output)) <= INT32_MAX;
 }
 
 template <typename Op>
 avk_status run(const avk_call *call) {
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
-        const Forward<View<T>> p(desc_of<typename Op::Forward>(call));
+        const Forward<Planes<T>> p(desc_of<typename Op::Forward>(call));
         const int64_t count = item_count(p);
         return launch(call, forward_columns<Op, T>,
                       {unsigned(avk_ceil_div(count, THREADS)), THREADS, 0, true}, p,

@@ -5,135 +5,127 @@
 // memory take about as long as each other, so three blocks share a multiprocessor: one stores while
 // the others compute.
 //
-// An image with too few tiles to fill the device splits its channels among blocks, and a second
-// kernel adds up their partial sums.
+// An image with too few tiles to fill the device is split further. Three blocks may each compute a
+// part of a tile's rows of offsets; and blocks may each take a group of its channels, whose sums a
+// second kernel adds up.
 #include "backends/cuda/ops/volume_tile.cuh"
 
 #ifndef X_CHUNK
 #define X_CHUNK 6
 #endif
-#ifndef X_STAGES
-#define X_STAGES 4
-#endif
-#ifndef X_BLOCKS
-#define X_BLOCKS 3
-#endif
-#ifndef X_ROWS
-#define X_ROWS 1
+#ifndef X_COPY
+#define X_COPY 0
 #endif
 #ifndef X_UW
 #define X_UW 32
-#endif
-#ifndef X_OWN
-#define X_OWN 1
 #endif
 
 namespace avk::volume {
 namespace {
 
-constexpr int ROWS = X_ROWS, WARPS = SIDE / ROWS;
-constexpr int CHUNK = X_CHUNK, STAGES = X_STAGES, BLOCKS_PER_MULTIPROCESSOR = X_BLOCKS;
+constexpr int WARPS = SIDE, CHUNK = X_CHUNK, STAGES = CHUNK == 6 ? 4 : 3,
+              BLOCKS_PER_MULTIPROCESSOR = 3;
+constexpr unsigned PARTS = 3;
 constexpr int TILE_SUMS = SIDE * SIDE * TILE_PIXELS;
 
-template <typename T, bool ALIGNED>
-struct Layout {
-    static constexpr int WIDTH = ALIGNED ? 16 : X_UW, HEIGHT = Centre<WIDTH>::HEIGHT;
-    // A store to part of a 32-byte sector costs several whole ones. So unaligned tiles overlap, and
-    // each stores the sectors that start in its first STEP columns.
-    static constexpr int SECTOR = ALIGNED || sizeof(T) == 2 || !X_OWN ? 1 : 32 / sizeof(T);
-    static constexpr int OVERLAP = SECTOR - 1, STEP = WIDTH - OVERLAP;
+// A store to part of a 32-byte sector costs several whole ones, so unaligned rows get wider tiles.
+template <bool ALIGNED>
+constexpr int WIDTH_FOR = ALIGNED ? 16 : X_UW;
 
-    using Ones = Feeder<T, ALIGNED, Centre<WIDTH>, WARPS, CHUNK, STAGES>;
-    using Twos = Feeder<T, ALIGNED, Halo<WIDTH>, WARPS, CHUNK, STAGES>;
-    static constexpr int FLOATS = Ones::FLOATS + Twos::FLOATS;
-    static_assert(FLOATS >= TILE_SUMS, "store_by_pixel reuses the rings");
-
-    static dim3 grid(const Extent &e) {
-        return {unsigned(avk_ceil_div(e.width + OVERLAP, STEP)),
-                unsigned(avk_ceil_div(e.height, HEIGHT)), unsigned(e.batch)};
-    }
-    __device__ static Tile tile(unsigned across) {
-        return {blockIdx.z, int(blockIdx.y) * HEIGHT, int(across) * STEP - OVERLAP};
-    }
-};
-
+// The grid's x is the part of the offsets, then the group of channels, then the tile.
 struct Split {
-    unsigned groups;
+    unsigned across, parts, groups;
     int group_channels;
-    float *partial; // [tile, group, dx, warp, lane, RUN]; null for one group
+    float *partial; // [tile, group, dx, turn, lane, RUN], if there are several groups
+
+    __device__ float *run_at(unsigned column, unsigned group, int dx, int turn) const {
+        const unsigned tile = (blockIdx.z * gridDim.y + blockIdx.y) * across + column;
+        return partial + ((tile * groups + group) * TILE_SUMS + (dx * SIDE + turn) * TILE_PIXELS +
+                          threadIdx.x * RUN);
+    }
 };
 
 using Sums = float[SIDE][RUN];
 
-// A warp passes its sums through shared memory, so that neighbouring lanes store neighbouring
-// pixels.
-template <typename L, typename T>
-__device__ void store_by_pixel(const Forward<View<T>> &p, const Tile &tile, float *shared,
-                               const Sums &sums, int turn) {
-    float *planes = shared + turn * SIDE * TILE_PIXELS;
-    __syncthreads();
+template <typename Op>
+__device__ __forceinline__ void add_channel(Sums &sums, const float *centre, const float *window,
+                                            float unit) {
+    const Run one = load_pack<RUN>(centre);
+    Run copy = one;
+    if (X_COPY && std::is_same_v<Op, Distance>)
+        for (float &value : copy.at) value *= unit;
+    const auto two = load_pack<REACH>(window);
 #pragma unroll
     for (int dx = 0; dx < SIDE; dx++)
-        store_pack<RUN>(planes + dx * TILE_PIXELS + Seat<L::WIDTH>().pixel(), sums[dx]);
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            sums[dx][i] = Op::add(sums[dx][i], dx % 2 ? one.at[i] : copy.at[i], two.at[i + dx]);
+}
+
+template <int WIDTH, typename T>
+__device__ void store_by_run(const Forward<Planes<T>> &p, const Tile &tile, int turn,
+                             const Sums &sums) {
+    const Seat<WIDTH> seat;
+    const int y = tile.top + seat.y, x = tile.left + seat.x;
+    if (!p.holds(y, x)) return;
+    T *to = p.output.at(tile.n, offset_row(turn, seat.y) * SIDE, y, x);
+#pragma unroll
+    for (int dx = 0; dx < SIDE; dx++)
+        store_global<RUN>(advance(to, dx, p.output.plane_bytes), sums[dx]);
+}
+
+// The warp's sums pass through `planes`, so that neighbouring lanes store neighbouring pixels.
+template <int WIDTH, typename T>
+__device__ void store_by_pixel(const Forward<Planes<T>> &p, const Tile &tile, int turn,
+                               const Sums &sums, float *planes) {
+#pragma unroll
+    for (int dx = 0; dx < SIDE; dx++)
+        store_pack<RUN>(planes + dx * TILE_PIXELS + Seat<WIDTH>().pixel(), sums[dx]);
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < RUN; i++) {
-        const unsigned pixel = i * WARP + threadIdx.x, column = pixel % L::WIDTH;
-        const int y = tile.top + pixel / L::WIDTH, x = tile.left + column;
+        const unsigned pixel = i * WARP + threadIdx.x;
+        const int y = tile.top + pixel / WIDTH, x = tile.left + pixel % WIDTH;
         if (!p.holds(y, x)) continue;
-        T *to = p.output.at(tile.n, offset_row(turn, pixel / L::WIDTH) * SIDE, y) + x;
+        T *to = p.output.at(tile.n, offset_row(turn, pixel / WIDTH) * SIDE, y, x);
 #pragma unroll
-        for (int dx = 0; dx < SIDE; dx++, to += p.output.stride[1]) {
-            const unsigned into_sector = unsigned(uintptr_t(to)) / sizeof(T) % L::SECTOR;
-            const float sum = planes[dx * TILE_PIXELS + pixel];
-            if (column - into_sector < L::STEP) *to = T(sum);
-        }
+        for (int dx = 0; dx < SIDE; dx++)
+            *advance(to, dx, p.output.plane_bytes) = T(planes[dx * TILE_PIXELS + pixel]);
     }
-}
-
-template <typename L, typename T>
-__device__ void store_by_run(const Forward<View<T>> &p, const Tile &tile, const Sums &sums,
-                             int turn) {
-    const Seat<L::WIDTH> seat;
-    const int y = tile.top + seat.y, x = tile.left + seat.x;
-    if (!p.holds(y, x)) return;
-    T *to = p.output.at(tile.n, offset_row(turn, seat.y) * SIDE, y) + x;
-#pragma unroll
-    for (int dx = 0; dx < SIDE; dx++, to += p.output.stride[1]) store_global<RUN>(to, sums[dx]);
-}
-
-// The place of a thread's run among a block's partial sums.
-__device__ float *partial_sums(const Split &split, unsigned across, unsigned block_x, int dx,
-                               int turn) {
-    const unsigned block = (blockIdx.z * gridDim.y + blockIdx.y) * across * split.groups + block_x;
-    return split.partial + block * TILE_SUMS + (dx * SIDE + turn) * TILE_PIXELS + threadIdx.x * RUN;
 }
 
 template <typename Op, typename T, bool ALIGNED>
 __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_PER_MULTIPROCESSOR)
-    forward_tiles(const __grid_constant__ Forward<View<T>> p, Split split, unsigned across,
-                  float scale) {
-    using L = Layout<T, ALIGNED>;
+    forward_tiles(const __grid_constant__ Forward<Planes<T>> p, Split split, float scale,
+                  float unit) {
+    constexpr int WIDTH = WIDTH_FOR<ALIGNED>;
     using Pipe = Pipeline<T, STAGES>;
     extern __shared__ __align__(16) float shared[];
     unsigned column = blockIdx.x;
-    const int first = split.partial ? peel(column, split.groups) * split.group_channels : 0;
-    Tile tile = L::tile(column);
-    tile.first = first;
-    tile.channels = min(int(p.channels) - first, split.group_channels);
-    typename L::Ones ones(shared, p.one, p, tile);
-    typename L::Twos twos(shared + L::Ones::FLOATS, p.two, p, tile);
+    const unsigned part = split.parts > 1 ? peel(column, PARTS) : 0;
+    const unsigned group = split.groups > 1 ? peel(column, split.groups) : 0;
+    const int first = group * split.group_channels;
+    const Tile tile{blockIdx.z, int(blockIdx.y) * Centre<WIDTH>::HEIGHT, int(column) * WIDTH, first,
+                    min(int(p.channels) - first, split.group_channels)};
+    const bool computes = split.parts == 1 || threadIdx.y < SIDE / PARTS;
+    const int turn = part * (SIDE / PARTS) + threadIdx.y;
+
+    Feeder<T, ALIGNED, Centre<WIDTH>, WARPS, CHUNK, STAGES> ones(shared, p.one, p, tile);
+    Feeder<T, ALIGNED, Halo<WIDTH>, WARPS, CHUNK, STAGES> twos(shared + ones.FLOATS, p.two, p,
+                                                               tile);
+    static_assert(ones.FLOATS + twos.FLOATS >= TILE_SUMS, "store_by_pixel reuses the rings");
     const auto request = [&](unsigned chunk) {
         twos.request(chunk % STAGES);
         ones.request(chunk % STAGES);
         Pipe::commit();
     };
-    const Seat<L::WIDTH> seat;
+    const float *centres = pinned(shared + Seat<WIDTH>().pixel());
+    const float *windows = pinned(shared + ones.FLOATS + Seat<WIDTH>().window(turn));
 
     await_previous();
 #pragma unroll
     for (int chunk = 0; chunk < Pipe::AHEAD; chunk++) request(chunk);
-    Sums sums[ROWS] = {};
+    Sums sums = {};
     for (int left = tile.channels, chunk = 0; left > 0; left -= CHUNK, chunk++) {
         const int stage = unsigned(chunk) % STAGES;
         Pipe::wait();
@@ -141,148 +133,149 @@ __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_PER_MULTIPROCESSOR)
         twos.receive(stage);
         __syncthreads();
         request(chunk + Pipe::AHEAD);
-        const auto add_channel = [&](int c) {
-            const Run one = load_pack<RUN>(ones.chunk(stage) + c * TILE_PIXELS + seat.pixel());
+        if (!computes) continue;
+        const float *centre = centres + stage * CHUNK * TILE_PIXELS;
+        const float *window = windows + stage * CHUNK * Halo<WIDTH>::SIZE;
+        if (left >= CHUNK) {
 #pragma unroll
-            for (int r = 0; r < ROWS; r++) {
-                const auto two = load_pack<REACH>(twos.chunk(stage) + c * Halo<L::WIDTH>::SIZE +
-                                                  seat.window(threadIdx.y * ROWS + r));
-#pragma unroll
-                for (int i = 0; i < RUN; i++)
-#pragma unroll
-                    for (int dx = 0; dx < SIDE; dx++)
-                        sums[r][dx][i] = Op::add(sums[r][dx][i], one.at[i], two.at[i + dx]);
-            }
-        };
-        if (left >= CHUNK && ROWS == 1) {
-#pragma unroll
-            for (int c = 0; c < CHUNK; c++) add_channel(c);
+            for (int c = 0; c < CHUNK; c++)
+                add_channel<Op>(sums, centre + c * TILE_PIXELS, window + c * Halo<WIDTH>::SIZE,
+                                unit);
         } else {
 #pragma unroll 1
-            for (int c = 0; c < min(left, CHUNK); c++) add_channel(c);
+            for (int c = 0; c < left; c++)
+                add_channel<Op>(sums, centre + c * TILE_PIXELS, window + c * Halo<WIDTH>::SIZE,
+                                unit);
         }
     }
+    if (!ALIGNED) __syncthreads();
+    if (!computes) return;
 
 #pragma unroll
-    for (int r = 0; r < ROWS; r++) {
-        const int turn = threadIdx.y * ROWS + r;
+    for (auto &run : sums)
 #pragma unroll
-        for (auto &run : sums[r])
+        for (float &sum : run) sum *= scale;
+    if (split.groups > 1) {
+        float *to = split.run_at(column, group, 0, turn);
 #pragma unroll
-            for (float &sum : run) sum *= scale;
-        if (split.partial) {
-#pragma unroll
-            for (int dx = 0; dx < SIDE; dx++)
-                store_global<RUN>(partial_sums(split, across, blockIdx.x, dx, turn), sums[r][dx]);
-        } else if constexpr (ALIGNED) {
-            store_by_run<L>(p, tile, sums[r], turn);
-        } else {
-            store_by_pixel<L>(p, tile, shared, sums[r], turn);
-        }
+        for (int dx = 0; dx < SIDE; dx++) store_global<RUN>(to + dx * SIDE * TILE_PIXELS, sums[dx]);
+    } else if constexpr (ALIGNED) {
+        store_by_run<WIDTH>(p, tile, turn, sums);
+    } else {
+        store_by_pixel<WIDTH>(p, tile, turn, sums, shared + turn * SIDE * TILE_PIXELS);
     }
 }
 
 // A block for each tile and dx, with threads seated as before.
 template <typename T, bool ALIGNED>
-__global__ void __launch_bounds__(SIDE *WARP)
-    add_groups(Forward<View<T>> p, Split split, unsigned across) {
-    using L = Layout<T, ALIGNED>;
-    const Tile tile = L::tile(blockIdx.x / SIDE);
-    const Seat<L::WIDTH> seat;
-    const int dx = blockIdx.x % SIDE, y = tile.top + seat.y, x = tile.left + seat.x;
-    const float *from =
-        partial_sums(split, across, blockIdx.x / SIDE * split.groups, dx, threadIdx.y);
-    T *to = p.output.at(tile.n, offset_row(threadIdx.y, seat.y) * SIDE + dx, y) + x;
+__global__ void __launch_bounds__(WARPS *WARP) add_groups(Forward<Planes<T>> p, Split split) {
+    constexpr int WIDTH = WIDTH_FOR<ALIGNED>, AT_ONCE = 8;
+    const Seat<WIDTH> seat;
+    const int column = blockIdx.x / SIDE, dx = blockIdx.x % SIDE;
+    const int y = blockIdx.y * Centre<WIDTH>::HEIGHT + seat.y, x = column * WIDTH + seat.x;
+    const float *from = split.run_at(column, 0, dx, threadIdx.y);
+    T *to = p.output.at(blockIdx.z, offset_row(threadIdx.y, seat.y) * SIDE + dx, y, x);
     await_previous();
     Run sum{};
-#pragma unroll 8
-    for (unsigned group = 0; group < split.groups; group++) {
-        const Run part = load_pack<RUN>(from + group * TILE_SUMS);
+    for (int left = split.groups; left > 0; left -= AT_ONCE, from += AT_ONCE * TILE_SUMS) {
+        Run parts[AT_ONCE];
 #pragma unroll
-        for (int i = 0; i < RUN; i++) sum.at[i] += part.at[i];
+        for (int k = 0; k < AT_ONCE; k++)
+            parts[k] = k < left ? load_pack<RUN>(from + k * TILE_SUMS) : Run{};
+#pragma unroll
+        for (int k = 0; k < AT_ONCE * RUN; k++) sum.at[k % RUN] += parts[k / RUN].at[k % RUN];
     }
     if constexpr (ALIGNED) {
         if (p.holds(y, x)) store_global<RUN>(to, sum.at);
     } else {
 #pragma unroll
         for (int i = 0; i < RUN; i++)
-            if (p.holds(y, x + i) && seat.x + i < L::STEP) to[i] = T(sum.at[i]);
+            if (p.holds(y, x + i)) to[i] = T(sum.at[i]);
     }
 }
 
-// The split that ends soonest. Times are in units of what one block takes for one channel.
-Split split_of(const avk_call *call, const dim3 &grid, int64_t channels) {
-    constexpr double SECOND_KERNEL = 10, PARTIAL_TILE = 0.1;
-    constexpr int MOST_GROUPS = 32;
-    const int64_t tiles = int64_t(grid.x) * grid.y * grid.z,
-                  units = device_of(call).multiprocessors;
-    int64_t best = channels;
-    double least = double(avk_ceil_div(tiles, units) * channels);
-    for (int groups = 2;
-         groups <= MOST_GROUPS && groups * tiles <= BLOCKS_PER_MULTIPROCESSOR * units; groups++) {
-        const int64_t each = avk_ceil_div(channels, groups);
-        const double time = double(avk_ceil_div(groups * tiles, units) * each) + SECOND_KERNEL +
-                            PARTIAL_TILE * double(groups * tiles);
-        if (time < least) least = time, best = each;
-    }
-    if (getenv("X_NOSPLIT")) best = channels;
-    return {unsigned(avk_ceil_div(channels, best)), int(best),
-            best < channels ? static_cast<float *>(call->workspace) : nullptr};
-}
+struct Plan {
+    bool aligned;
+    dim3 tiles;
+    Split split;
+    size_t shared_bytes;
 
-// Calls body(T{}, std::bool_constant<ALIGNED>{}).
-template <typename Desc, typename Body>
-auto with_layout(const avk_call *call, const Desc &op, const Body &body) {
-    const bool aligned =
-        has_aligned_runs(op.one) && has_aligned_runs(op.two) && has_aligned_runs(op.output);
-#ifdef X_FLOAT
-    return [&](auto type) {
-#else
-    return with_storage_type(call->dtype, [&](auto type) {
-#endif
-        return aligned ? body(type, std::true_type{}) : body(type, std::false_type{});
-#ifdef X_FLOAT
-    }(0.f);
-#else
-    });
-#endif
-}
+    template <typename Desc>
+    Plan(const avk_call *call, const Desc &op)
+        : aligned(has_aligned_runs(op.one) && has_aligned_runs(op.two) &&
+                  has_aligned_runs(op.output)) {
+        const Extent e(op.one, op.output);
+        const int width = aligned ? WIDTH_FOR<true> : WIDTH_FOR<false>,
+                  height = TILE_PIXELS / width;
+        tiles = {unsigned(avk_ceil_div(e.width, width)), unsigned(avk_ceil_div(e.height, height)),
+                 unsigned(e.batch)};
+        shared_bytes = STAGES * CHUNK *
+                       (TILE_PIXELS + (width + 2 * RADIUS) * (height + 2 * RADIUS)) * sizeof(float);
+        split = {tiles.x, 1, 1, int(e.channels), static_cast<float *>(call->workspace)};
+        choose_split(device_of(call).multiprocessors, e.channels);
+    }
+
+    int64_t tile_count() const { return int64_t(tiles.x) * tiles.y * tiles.z; }
+
+    // The split that ends soonest. Times are in units of what a whole block takes for one channel.
+    void choose_split(int multiprocessors, int64_t channels) {
+        constexpr double ONE_PART = 0.4, SECOND_KERNEL = 14, PARTIAL_TILE = 0.1;
+        constexpr int MOST_GROUPS = 32;
+        double least = INFINITY;
+        for (int64_t groups = 1; groups <= MOST_GROUPS; groups++) {
+            const int64_t blocks = groups * tile_count(), each = avk_ceil_div(channels, groups);
+            const int64_t together = avk_ceil_div(blocks, multiprocessors);
+            if (together > BLOCKS_PER_MULTIPROCESSOR) break;
+            const bool in_parts = blocks * PARTS <= multiprocessors;
+            const double time = (in_parts ? ONE_PART : double(together)) * double(each) +
+                                (groups > 1 ? SECOND_KERNEL + PARTIAL_TILE * double(blocks) : 0);
+            if (time >= least) continue;
+            least = time;
+            split.parts = in_parts ? PARTS : 1;
+            split.groups = unsigned(avk_ceil_div(channels, each));
+            split.group_channels = int(each);
+        }
+    }
+};
 
 template <typename Op>
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<typename Op::Forward>(call);
-    return fits_tiles(call, Extent(op.one, op.output));
+    return fits_tiles(call, op.output, {&op.one, &op.two});
 }
 
 template <typename Op>
 size_t workspace(const avk_call *call) {
-    const auto &op = desc_of<typename Op::Forward>(call);
-    return with_layout(call, op, [&](auto type, auto aligned) {
-        const Extent e(op.one, op.output);
-        const dim3 grid = Layout<decltype(type), aligned>::grid(e);
-        const size_t groups = split_of(call, grid, e.channels).groups;
-        return groups == 1 ? 0 : groups * grid.x * grid.y * grid.z * TILE_SUMS * sizeof(float);
-    });
+    const Plan plan(call, desc_of<typename Op::Forward>(call));
+    const size_t groups = plan.split.groups;
+    return groups == 1 ? 0 : groups * plan.tile_count() * TILE_SUMS * sizeof(float);
 }
 
 template <typename Op>
 avk_status run(const avk_call *call) {
     const auto &op = desc_of<typename Op::Forward>(call);
-    return with_layout(call, op, [&](auto type, auto aligned) {
+    const Plan plan(call, op);
+    const dim3 tiles = plan.tiles, block{WARP, WARPS};
+    const dim3 grid{tiles.x * plan.split.groups * plan.split.parts, tiles.y, tiles.z};
+#ifdef X_FLOAT
+    return [&](auto type) {
+#else
+    return with_storage_type(call->dtype, [&](auto type) {
+#endif
         using T = decltype(type);
-        using L = Layout<T, aligned>;
-        const Forward<View<T>> p(op);
-        const dim3 tiles = L::grid(p);
-        const Split split = split_of(call, tiles, p.channels);
-        const dim3 grid{tiles.x * split.groups, tiles.y, tiles.z};
-        const size_t bytes = spreading_bytes(call, grid, L::FLOATS * sizeof(float));
-        AVK_TRY(launch(call, forward_tiles<Op, T, aligned>, {grid, {WARP, WARPS}, bytes, true}, p,
-                       split, tiles.x, 1.f / float(p.channels)));
-        if (split.groups == 1) return AVK_OK;
-        return launch(call, add_groups<T, aligned>,
-                      {{tiles.x * SIDE, tiles.y, tiles.z}, {WARP, SIDE}, 0, true}, p, split,
-                      tiles.x);
+        const Forward<Planes<T>> p(op);
+        AVK_TRY(launch(call,
+                       plan.aligned ? forward_tiles<Op, T, true> : forward_tiles<Op, T, false>,
+                       {grid, block, spreading_bytes(call, grid, plan.shared_bytes), true}, p,
+                       plan.split, 1.f / float(p.channels), 1.f));
+        if (plan.split.groups == 1) return AVK_OK;
+        return launch(call, plan.aligned ? add_groups<T, true> : add_groups<T, false>,
+                      {{tiles.x * SIDE, tiles.y, tiles.z}, block, 0, true}, p, plan.split);
+#ifdef X_FLOAT
+    }(0.f);
+#else
     });
+#endif
 }
 
 } // namespace

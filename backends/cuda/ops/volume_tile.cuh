@@ -6,8 +6,10 @@
 // the 36 pairs of a row of offsets.
 #pragma once
 
+#include <initializer_list>
+
 #include "backends/cuda/ops/volume.cuh"
-#include <stdlib.h>
+#include "backends/cuda/words.cuh"
 
 namespace avk::volume {
 
@@ -60,9 +62,12 @@ struct Tile {
 };
 
 // The grid has rows of tiles in y and the batch in z.
-inline bool fits_tiles(const avk_call *call, const Extent &e) {
-    return call->dtype != AVK_FLOAT64 && e.side == SIDE && e.channels <= INT32_MAX / 2 &&
-           e.batch <= MAX_GRID_YZ && e.height <= MAX_GRID_YZ * Centre<WARP>::HEIGHT;
+inline bool fits_tiles(const avk_call *call, const avk_tensor &volume,
+                       std::initializer_list<const avk_tensor *> images) {
+    for (const avk_tensor *image : images)
+        if (!fits_planes(*image)) return false;
+    return call->dtype != AVK_FLOAT64 && volume.shape[1] == SIDE * SIDE && fits_planes(volume) &&
+           volume.shape[0] <= MAX_GRID_YZ && volume.shape[2] <= MAX_GRID_YZ * Centre<WARP>::HEIGHT;
 }
 
 // Whether runs can move in one access.
@@ -75,10 +80,17 @@ inline bool has_aligned_runs(const avk_tensor &tensor) {
 // A grid that starts while the previous kernel drains is packed onto the multiprocessors that come
 // free first. Asking for more shared memory than it needs spreads a small grid evenly.
 inline size_t spreading_bytes(const avk_call *call, const dim3 &grid, size_t needed) {
-    if (getenv("X_NOPAD")) return needed;
     const avk_cuda_device &device = device_of(call);
     const int64_t each = avk_ceil_div(int64_t(grid.x) * grid.y * grid.z, device.multiprocessors);
     return size_t(avk_max(int64_t(needed), device.shared_per_multiprocessor / (each + 1)));
+}
+
+// The same address in shared memory, by way of a shuffle. The compiler must then keep it in a
+// register, where it would otherwise derive it from the thread's index again in every lap.
+__device__ __forceinline__ float *pinned(float *address) {
+    const unsigned kept =
+        __shfl_sync(ALL_LANES, unsigned(__cvta_generic_to_shared(address)), threadIdx.x);
+    return static_cast<float *>(__cvta_shared_to_generic(kept));
 }
 
 // Copies N floats to shared memory in the background; zeros, with nothing read, unless `real`.
@@ -126,12 +138,12 @@ class Feeder {
     static constexpr int TURNS = CHUNK / TEAMS;
     static_assert(CHUNK % TEAMS == 0 && Shape::HEIGHT % PIECES == 0);
 
-    const View<T> &image;
-    float *ring, *own;
+    const Planes<T> &image;
+    float *own;
     const T *from;
     int left; // the channels from this thread's next one on
     bool works, inside[PIECES];
-    Pack<T, PIECE> held[TURNS][PIECES];
+    Words<T, PIECE> held[TURNS][PIECES];
 
     __device__ float *slot(int stage, int turn, int piece) const {
         return own + (stage * CHUNK + turn * TEAMS) * Shape::SIZE + piece * TEAM;
@@ -140,32 +152,31 @@ class Feeder {
   public:
     static constexpr int FLOATS = STAGES * CHUNK * Shape::SIZE;
 
-    __device__ Feeder(float *ring, const View<T> &image, const Extent &e, const Tile &tile)
-        : image(image), ring(ring) {
+    __device__ Feeder(float *ring, const Planes<T> &image, const Extent &e, const Tile &tile)
+        : image(image) {
         const unsigned thread = threadIdx.y * WARP + threadIdx.x;
         const unsigned team = thread / TEAM, place = thread % TEAM * PIECE;
         const int y = tile.top - Shape::MARGIN + place / Shape::WIDTH;
         const int x = tile.left - Shape::MARGIN + place % Shape::WIDTH;
         works = TEAMS * TEAM == WARPS * WARP || team < TEAMS;
-        own = ring + team * Shape::SIZE + place;
-        from = image.at(tile.n, tile.first + team, y) + x;
+        own = pinned(ring + team * Shape::SIZE + place);
+        from = signed_at(image, tile.n, tile.first + team, y, x);
         left = works ? tile.channels - int(team) : 0;
 #pragma unroll
         for (int i = 0; i < PIECES; i++) inside[i] = e.holds(y + i * ROWS_APART, x);
     }
 
-    __device__ const float *chunk(int stage) const { return ring + stage * CHUNK * Shape::SIZE; }
-
     // Starts to read the next chunk.
     __device__ void request(int stage) {
 #pragma unroll
-        for (int turn = 0; turn < TURNS; turn++, from += TEAMS * image.stride[1], left -= TEAMS)
+        for (int turn = 0; turn < TURNS;
+             turn++, from = advance(from, TEAMS, image.plane_bytes), left -= TEAMS)
 #pragma unroll
             for (int i = 0; i < PIECES; i++) {
-                const T *piece = from + i * ROWS_APART * image.stride[2];
+                const T *piece = i ? advance(from, i * ROWS_APART, image.row_bytes) : from;
                 if constexpr (!ASYNC)
                     held[turn][i] =
-                        left > 0 && inside[i] ? load_pack<PIECE>(piece) : Pack<T, PIECE>{};
+                        left > 0 && inside[i] ? Words<T, PIECE>::load(piece) : Words<T, PIECE>{};
                 else if (left > 0)
                     copy_async<PIECE>(slot(stage, turn, i), piece, inside[i]);
             }
@@ -173,16 +184,18 @@ class Feeder {
 
     // Completes this thread's part of the oldest chunk, after Pipeline::wait.
     __device__ void receive(int stage) {
-        if (!works) return;
+        if constexpr (!ASYNC) {
+            if (!works) return;
 #pragma unroll
-        for (int turn = 0; turn < (ASYNC ? 0 : TURNS); turn++)
+            for (int turn = 0; turn < TURNS; turn++)
 #pragma unroll
-            for (int i = 0; i < PIECES; i++) {
-                float values[PIECE];
+                for (int i = 0; i < PIECES; i++) {
+                    float values[PIECE];
 #pragma unroll
-                for (int k = 0; k < PIECE; k++) values[k] = held[turn][i].at[k];
-                store_pack<PIECE>(slot(stage, turn, i), values);
-            }
+                    for (int k = 0; k < PIECE; k++) values[k] = held[turn][i][k];
+                    store_pack<PIECE>(slot(stage, turn, i), values);
+                }
+        }
     }
 
     // Replaces the infinities that this thread received.
