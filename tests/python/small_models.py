@@ -2,21 +2,9 @@
 
 import random
 
-import pytest
 import torch
 from torch import nn
 from torch.nn import functional
-
-on_each_device = pytest.mark.parametrize(
-    "device",
-    [
-        "cpu",
-        pytest.param(
-            "cuda",
-            marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
-        ),
-    ],
-)
 
 
 def assert_near(actual, expected, tolerance=1e-5):

@@ -10,7 +10,7 @@ from torch import nn
 import avkern
 import small_models
 from avkern.compat import bigvgan, diffusion, icefall
-from small_models import Snake, assert_near, gradients, graph_nodes, on_each_device
+from small_models import Snake, assert_near, gradients, graph_nodes
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +36,6 @@ def test_activation1d_starts_with_the_standard_filters():
     assert_near(module(x), avkern.alias_free_snake(x, module.act.alpha, module.act.beta))
 
 
-@on_each_device
 @pytest.mark.parametrize("log", [False, True])
 @pytest.mark.parametrize("beta", [False, True])
 @pytest.mark.parametrize("fused", [False, True])
@@ -80,7 +79,6 @@ def test_fused_anti_alias_activation():
     assert_near(ours, original(x))
 
 
-@on_each_device
 @pytest.mark.parametrize("channel_dim", [1, -1])
 def test_balancer_function(device, channel_dim):
     x = (torch.randn(5, 6, 7, device=device) + 1).requires_grad_()

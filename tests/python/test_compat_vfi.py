@@ -11,7 +11,7 @@ import torch
 
 import avkern
 from avkern.compat import _imports, vfi
-from small_models import assert_near, on_each_device
+from small_models import assert_near
 
 SIGNATURES = {
     "sepconv_func.apply": "tenIn tenVer tenHor",
@@ -68,7 +68,6 @@ def test_argument_names_and_order(path, parameters):
     assert pickle.loads(pickle.dumps(function)) is function  # models keep these as attributes
 
 
-@on_each_device
 @pytest.mark.parametrize(("name", "function", "shapes"), CALLS.values(), ids=CALLS)
 def test_values_and_gradients(name, function, shapes, device):
     inputs = tensors(shapes, device)
@@ -80,7 +79,6 @@ def test_values_and_gradients(name, function, shapes, device):
         assert_near(*pair)
 
 
-@on_each_device
 @pytest.mark.parametrize(("name", "function", "shapes"), WIDENING.values(), ids=WIDENING)
 def test_float32_under_autocast_only(name, function, shapes, device):
     inputs = [tensor.bfloat16() for tensor in tensors(shapes, device)]
@@ -158,7 +156,6 @@ def test_unknown_modes_and_shapes_are_refused():
         vfi.batch_edt(image)
 
 
-@on_each_device
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.uint8])
 @pytest.mark.parametrize("shape", [(2, 4, 5), (2, 1, 4, 5)])
 def test_batch_edt_keeps_shape_and_type(shape, dtype, device):

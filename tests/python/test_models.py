@@ -12,10 +12,9 @@ import torch
 
 import avkern
 import ddp_worker
-from small_models import assert_near, gradients, graph_nodes, on_each_device, vocoder
+from small_models import assert_near, gradients, graph_nodes, vocoder
 
 
-@on_each_device
 def test_the_vocoder_of_qwen_omni(device, tmp_path):
     qwen = pytest.importorskip("transformers.models.qwen2_5_omni.modeling_qwen2_5_omni")
     torch.manual_seed(0)
@@ -50,7 +49,6 @@ def test_the_vocoder_of_qwen_omni(device, tmp_path):
         assert_near(ours, theirs, 1e-10)
 
 
-@on_each_device
 def test_training_follows_the_unpatched_loss_curve(device):
     curves = []
     for patched in (False, True):

@@ -10,7 +10,7 @@ from torch import nn
 import avkern
 import small_models
 from avkern.compat import icefall
-from small_models import Balancer, assert_near, encoder, gradients, graph_nodes, on_each_device
+from small_models import Balancer, assert_near, encoder, gradients, graph_nodes
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +18,6 @@ def seeded():
     torch.manual_seed(0)
 
 
-@on_each_device
 def test_schedules_and_gate_follow_the_original(device):
     original = encoder(prob=0.5).to(device)
     patched = copy.deepcopy(original)

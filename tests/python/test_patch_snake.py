@@ -8,17 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 import avkern
-from small_models import (
-    AliasFree,
-    Down,
-    Snake,
-    Up,
-    assert_near,
-    gradients,
-    graph_nodes,
-    on_each_device,
-    vocoder,
-)
+from small_models import AliasFree, Down, Snake, Up, assert_near, gradients, graph_nodes, vocoder
 
 CHANNELS = 3
 
@@ -62,7 +52,6 @@ COPIES = {
 }
 
 
-@on_each_device
 @pytest.mark.parametrize("make", COPIES.values(), ids=COPIES)
 def test_copies_keep_their_values_and_gradients(make, device):
     original = make().to(device, torch.float64)
@@ -185,7 +174,6 @@ def test_a_shallow_copy_uses_its_own_parameters():
     assert_near(replica(x), expected)
 
 
-@on_each_device
 @pytest.mark.parametrize("autocast", [False, True])
 def test_bfloat16_is_no_further_from_float32_than_before(device, autocast):
     model, x = vocoder().to(device), torch.randn(4, 2, 500, device=device)

@@ -71,17 +71,8 @@ def redirect(name: str, target: ModuleType) -> None:
     }
     successors[id(old)] = target
     package = name.partition(".")[0]
-    for module_name, module in list(sys.modules.items()):
-        if (
-            module_name.partition(".")[0] == package
-            and module is not None
-            and not module_name.startswith(name + ".")
-        ):
-            names = vars(module)
-            names.update(
-                {
-                    key: successors[id(value)]
-                    for key, value in names.items()
-                    if id(value) in successors
-                }
-            )
+    for user_name, user in list(sys.modules.items()):
+        if user and user_name.partition(".")[0] == package and not user_name.startswith(name + "."):
+            for key, value in list(vars(user).items()):
+                if id(value) in successors:
+                    setattr(user, key, successors[id(value)])

@@ -76,12 +76,11 @@ class _Resampler(nn.Module):
         # Kaiser's formulas: the attenuation in dB that these taps reach over a transition band of
         # 2.4 / ratio, and the window that gives it.
         attenuation = 2.285 * (taps // 2 - 1) * math.pi * 2.4 / ratio + 7.95
-        excess = max(attenuation - 21, 0)
-        shape = (
-            0.1102 * (attenuation - 8.7)
-            if attenuation > 50
-            else 0.5842 * excess**0.4 + 0.07886 * excess
-        )
+        if attenuation > 50:
+            shape = 0.1102 * (attenuation - 8.7)
+        else:
+            excess = max(attenuation - 21, 0)
+            shape = 0.5842 * excess**0.4 + 0.07886 * excess
         window = torch.kaiser_window(
             taps, periodic=False, beta=shape, dtype=torch.float64, device="cpu"
         )

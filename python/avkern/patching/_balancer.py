@@ -39,9 +39,8 @@ def apply(module: nn.Module) -> None:
     function = _balancer_function(module)
     with trial() as random, torch.enable_grad():
         noise, grad = torch.randn(2, 64, len(_TRIAL_MEANS), generator=random, dtype=torch.float32)
-        x = (
-            noise * noise.new_tensor(_TRIAL_SPREADS) + noise.new_tensor(_TRIAL_MEANS)
-        ).requires_grad_()
+        x = noise * noise.new_tensor(_TRIAL_SPREADS) + noise.new_tensor(_TRIAL_MEANS)
+        x.requires_grad_()
         y = function.apply(x, *_TRIAL_LIMITS)
         if _recorded_limits(x, y) != _TRIAL_LIMITS:
             raise Skip("its BalancerFunction does not record its limits as icefall's does")

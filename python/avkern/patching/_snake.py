@@ -31,6 +31,7 @@ FUNCTION = "alias_free_snake"
 _TAPS = 12
 _MOST_TENSORS = 4  # alpha, beta and two filters
 _TRIAL_LENGTH = 9  # odd, and enough for a sample that neither end's padding reaches
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
 # A tensor's place under a module, as attribute names. Tensors are looked up on each call, since
 # `to()`, loading and sharding replace them.
@@ -75,9 +76,7 @@ class _Parts(NamedTuple):
 
 
 def _tensors(module: nn.Module, prefix: Path = ()) -> Iterator[tuple[Path, torch.Tensor]]:
-    for name, value in itertools.chain(
-        module._parameters.items(), module._buffers.items(), vars(module).items()
-    ):
+    for name, value in {**module._parameters, **module._buffers, **vars(module)}.items():
         if isinstance(value, torch.Tensor):
             yield (*prefix, name), value
     for name, child in module.named_children():
@@ -90,18 +89,13 @@ def _parts(module: nn.Module) -> _Parts | None:
     alphas = [path for path in tensors if path[-1] == "alpha"]
     betas = [path for path in tensors if path[-1] == "beta"]
     filters = [path for path in tensors if path not in alphas + betas]
-    if (
-        len(alphas) != 1
-        or len(betas) > 1
-        or len(filters) != 2
-        or len({path[0] for path in tensors}) == 1
-    ):
+    if len(alphas) != 1 or len(betas) > 1 or len(filters) != 2:
         return None
-    if any(
-        tensors[path].shape[-1:] != (tensors[path].numel(),) or path[-1] == "bias"
-        for path in filters
-    ):
+    if len({path[0] for path in tensors}) == 1:
         return None
+    for path in filters:
+        if tensors[path].shape[-1:] != (tensors[path].numel(),) or path[-1] == "bias":
+            return None
     return _Parts(alphas[0], betas[0] if betas else None, filters, tensors)
 
 
@@ -124,30 +118,19 @@ def recognise(module: nn.Module) -> Layout:
         raise Skip("it is compiled with TorchScript")
     if any("forward" in vars(part) for part in module.modules()):
         raise Skip("another library has replaced its forward")
-    if any(_has_hooks(part) for part in module.modules() if part is not module):
+    _, *inner = module.modules()
+    if any(getattr(part, hooks) for part in inner for hooks in _HOOKS):
         raise Skip("its parts have hooks, which one fused kernel would not call")
     if len(inspect.signature(module.forward).parameters) != 1:
         raise Skip("its forward takes more than one argument")
 
     with trial() as random, torch.no_grad():
-        for (up, down), logscale in itertools.product(
-            itertools.permutations(parts.filters), (True, False)
-        ):
-            layout = Layout(parts.alpha, parts.beta, up, down, logscale)
-            if _passes_trials(module, parts, layout, random):
-                return layout
+        for up, down in itertools.permutations(parts.filters):
+            for logscale in (True, False):
+                layout = Layout(parts.alpha, parts.beta, up, down, logscale)
+                if _passes_trials(module, parts, layout, random):
+                    return layout
     raise Skip("a trial shows that it computes another function than alias_free_snake")
-
-
-def _has_hooks(module: nn.Module) -> bool:
-    return any(
-        (
-            module._forward_pre_hooks,
-            module._forward_hooks,
-            module._backward_pre_hooks,
-            module._backward_hooks,
-        )
-    )
 
 
 def _passes_trials(
@@ -162,16 +145,13 @@ def _passes_trials(
     def uniform(shape: tuple[int, ...]) -> torch.Tensor:
         return torch.rand(shape, generator=random, dtype=torch.float32) + 0.5
 
-    # Negative parameters and a beta near 0 expose clamps and another epsilon; training mode exposes
-    # dropout.
-    for sign, beta_scale, training in ((1, 1.0, False), (-1, 1.0, True), (1, 1e-9, False)):
+    # Negative parameters expose clamps, training mode dropout, and a beta near 0 another epsilon.
+    for sign, scale, training in ((1, 1.0, False), (-1, 1.0, True), (1, 1e-9, False)):
         values = {path: uniform(parts.tensors[path].shape) / _TAPS for path in parts.filters}
         values[parts.alpha] = sign * uniform(parts.tensors[parts.alpha].shape)
         if parts.beta is not None:
             beta = sign * uniform(parts.tensors[parts.beta].shape)
-            values[parts.beta] = (
-                beta + math.log(beta_scale) if layout.logscale else beta * beta_scale
-            )
+            values[parts.beta] = beta + math.log(scale) if layout.logscale else beta * scale
         stand_in = _stand_in(module, values, training)
         x = 8 * (uniform((2, values[parts.alpha].numel(), _TRIAL_LENGTH)) - 1)
         if not agree(stand_in.forward(x.clone()), fused(stand_in, layout, x)):
@@ -224,17 +204,13 @@ def restore(module: nn.Module) -> None:
 @functools.cache
 def _subclass(base: type) -> type[nn.Module]:
     # The name is kept for the libraries that pick modules by it.
-    return type(
-        base.__name__,
-        (base,),
-        {"forward": _forward, "__reduce_ex__": _reduce, "__module__": __name__},
-    )
+    members = {"forward": _forward, "__reduce_ex__": _reduce, "__module__": __name__}
+    return type(base.__name__, (base,), members)
 
 
 def _forward(self: Any, *args: torch.Tensor, **kwargs: torch.Tensor) -> torch.Tensor:
-    return fused(
-        self, self._avkern_layout, *args, *kwargs.values()
-    )  # the copies name the one argument differently
+    """Takes the one argument under any name, since the copies differ in that too."""
+    return fused(self, self._avkern_layout, *args, *kwargs.values())
 
 
 def _reduce(self: Any, protocol: int) -> tuple[Any, ...]:
