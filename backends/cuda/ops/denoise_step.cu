@@ -1,8 +1,9 @@
 // output = scale (latent - (1 - alpha) noise), with scale = 1 / std::sqrt(alpha + 1e-8), and its
 // gradients scale grad and -scale (1 - alpha) grad.
 //
-// Memory is the only cost. The tuned kernel gives each thread 16 bytes of a row from each operand;
-// where rows are not aligned it takes as many single elements, a block's width apart.
+// Memory is the only cost. The tuned kernel takes a batch item's rows as one line, and gives each
+// thread 16 bytes of it from each operand; where rows are not aligned, as many single elements, a
+// block's width apart.
 #include "backends/cuda/tensor.cuh"
 
 namespace avk {
@@ -56,14 +57,28 @@ struct Problem {
     }
 };
 
-// Does PACKS packs of N elements, a block's width apart, from `column` on.
+// A place in a batch item's rows.
+struct Place {
+    int64_t row, column;
+};
+
+// Does PACKS packs of N elements, a block's width apart, from element `first` of item n on.
 template <bool BACKWARD, int N, int PACKS, typename T>
-__device__ void step_packs(const Problem<View<T>, float> &p, unsigned n, unsigned row,
-                           int64_t column) {
-    const auto exists = [&](int k) { return column + k * THREADS * N < p.columns; };
+__device__ void step_packs(const Problem<View<T>, float> &p, unsigned n, int64_t first) {
+    Place places[PACKS] = {{0, first}};
+    if (p.rows > 1) places[0] = {first / p.columns, first % p.columns};
+    const int width = int(min(p.columns, int64_t(THREADS * N + 1)));
+#pragma unroll
+    for (int k = 1; k < PACKS; k++) {
+        places[k] = {places[k - 1].row + THREADS * N / width,
+                     places[k - 1].column + THREADS * N % width};
+        if (places[k].column >= p.columns) places[k].row++, places[k].column -= p.columns;
+    }
+    const auto exists = [&](int k) { return first + k * THREADS * N < p.rows * p.columns; };
     const auto at = [&](const View<T> &view, int k) {
-        return view.at(n, row) + column + k * THREADS * N;
+        return view.at(n, places[k].row, places[k].column);
     };
+
     Pack<T, N> in[PACKS] = {}, noise[PACKS] = {};
 #pragma unroll
     for (int k = 0; k < PACKS; k++) {
@@ -86,46 +101,49 @@ __device__ void step_packs(const Problem<View<T>, float> &p, unsigned n, unsigne
     }
 }
 
-template <typename T, bool BACKWARD>
+template <typename T, bool BACKWARD, bool ALIGNED>
 __global__ void __launch_bounds__(THREADS)
-    denoise_rows(Problem<View<T>, float> p, unsigned row_blocks, bool aligned) {
+    denoise_rows(Problem<View<T>, float> p, unsigned item_blocks) {
     constexpr int EACH = PER_16_BYTES<T>;
-    unsigned rest = blockIdx.x;
-    const int64_t start = int64_t(peel(rest, row_blocks)) * THREADS * EACH;
-    const unsigned row = peel(rest, unsigned(p.rows)), n = rest;
+    unsigned n = blockIdx.x;
+    const int64_t start = int64_t(peel(n, item_blocks)) * THREADS * EACH;
+    const int64_t own = start + int(threadIdx.x * EACH);
     await_previous();
-    if (aligned && (p.columns % EACH == 0 || start + THREADS * EACH <= p.columns))
-        step_packs<BACKWARD, EACH, 1>(p, n, row, start + threadIdx.x * EACH);
+    if (!ALIGNED)
+        step_packs<BACKWARD, 1, EACH>(p, n, start + threadIdx.x);
+    else if (own + EACH <= p.rows * p.columns)
+        step_packs<BACKWARD, EACH, 1>(p, n, own);
     else
-        step_packs<BACKWARD, 1, EACH>(p, n, row, start + threadIdx.x);
+#pragma unroll 1
+        for (int64_t at = own; at < p.rows * p.columns; at++) step_packs<BACKWARD, 1, 1>(p, n, at);
 }
 
-int64_t row_blocks(const avk_tensor *in) {
-    return avk_ceil_div(in->shape[2] * int64_t(avk_dtype_size(avk_dtype(in->dtype))), THREADS * 16);
+int64_t item_blocks(const avk_tensor *in) {
+    return avk_ceil_div(avk_dense_bytes(in) / in->shape[0], THREADS * 16);
 }
 
 template <bool BACKWARD>
 bool rows_accept(const avk_call *call) {
-    const Operands o = operands_of<BACKWARD>(call);
-    for (const avk_tensor *tensor : {o.in, o.noise, o.out, o.noise_out})
-        if (avk_present(tensor) && tensor->strides[2] != 1) return false;
-    const int64_t rows = o.in->shape[0] * o.in->shape[1];
-    const bool fills_blocks = rows == 1 || o.in->shape[2] >= THREADS / 2;
-    return call->dtype != AVK_FLOAT64 && fills_blocks && rows * row_blocks(o.in) <= MAX_GRID_X;
+    const avk_tensor *in = operands_of<BACKWARD>(call).in;
+    const bool fills_blocks = in->shape[0] == 1 || in->shape[1] * in->shape[2] >= THREADS / 2;
+    return call->dtype != AVK_FLOAT64 && fills_blocks &&
+           in->shape[0] * item_blocks(in) <= MAX_GRID_X;
 }
 
 template <bool BACKWARD>
 avk_status run_rows(const avk_call *call) {
     const Operands o = operands_of<BACKWARD>(call);
-    bool aligned = true;
-    for (const avk_tensor *tensor : {o.in, o.noise, o.out, o.noise_out})
-        aligned = aligned && avk_rows_aligned(tensor, 16);
-    const auto blocks = unsigned(row_blocks(o.in));
-    const Launch how{unsigned(o.in->shape[0] * o.in->shape[1]) * blocks, THREADS, 0, true};
+    const auto blocks = unsigned(item_blocks(o.in));
+    const Launch how{unsigned(o.in->shape[0]) * blocks, THREADS, 0, true};
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
-        return launch(call, denoise_rows<T, BACKWARD>, how, Problem<View<T>, float>(o), blocks,
-                      aligned);
+        bool aligned = o.in->shape[1] == 1 || o.in->shape[2] % PER_16_BYTES<T> == 0;
+        for (const avk_tensor *tensor : {o.in, o.noise, o.out, o.noise_out})
+            if (avk_present(tensor))
+                aligned = aligned && tensor->strides[2] == 1 && avk_rows_aligned(tensor, 16);
+        return launch(call,
+                      aligned ? denoise_rows<T, BACKWARD, true> : denoise_rows<T, BACKWARD, false>,
+                      how, Problem<View<T>, float>(o), blocks);
     });
 }
 
