@@ -18,7 +18,8 @@ __attribute__((constructor)) static void load(void) {
 }
 
 static bool fails(const char *function) {
-    if (mock.failing_call == 0 || --mock.failing_call > 0) return false;
+    if (mock.failing_call == 0) return false;
+    if (--mock.failing_call > 0) return false;
     mock.failed = function;
     return true;
 }

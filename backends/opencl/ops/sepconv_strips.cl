@@ -91,7 +91,7 @@ INLINE void sweep(bool backward, __local stage *tile, stack hor, place p, held *
     FOR_ROLLED(int j = 0; j < columns; j++) {
         float tap[STRIP];
         FOR_UNROLLED(int s = 0; s < STRIP; s++) tap[s] = h->next[s];
-        load_strip(h->next, hor, p, first + j + 1);
+        if (first + j + 1 < hor.planes) load_strip(h->next, hor, p, first + j + 1);
         FOR_UNROLLED(int c = 0; c < CHANNELS; c++) {
             if (c >= channels) continue;
             float window[WINDOW], factor[STRIP];

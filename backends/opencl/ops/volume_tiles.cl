@@ -1,8 +1,9 @@
 // costvol and correlation of radius 4:
 //     out[9 (dy+4) + dx+4, y, x] = mean over c of compare(one[c,y,x], two[c,y+dy,x+dx])
 //
-// A group owns TILE_H x TILE_W pixels, and stages both images, DEPTH channels at a time. An item
-// owns a quad of pixels and OFFSET_ROWS rows of offsets: three quads of `two` serve 36 terms.
+// A group owns TILE_H x TILE_W pixels, and stages both images, DEPTH channels at a time, while it
+// loads the next. An item owns a quad of pixels and OFFSET_ROWS rows of offsets: three quads of
+// `two` serve 36 terms.
 
 #define RADIUS 4
 #define SIDE 9
@@ -11,31 +12,36 @@
 #define ONE_CELLS (TILE_H * QUADS) // the quads of `one`, which those of `two` follow
 #define CELLS (ONE_CELLS + (TILE_H + 2 * RADIUS) * HALO_QUADS)
 
-// Stages DEPTH channels from `first` on, with 0 beyond the image.
-INLINE void fill(__local float4 (*tile)[CELLS], stack one, stack two, int top, int left, int first,
-                 bool aligned) {
-    FOR_ROLLED(uint cell = get_local_id(0); cell < CELLS; cell += GROUP) {
-        const bool of_two = cell >= ONE_CELLS;
-        const int y = top + (int)(of_two ? (cell - ONE_CELLS) / HALO_QUADS - RADIUS : cell / QUADS);
-        const int x = left + 4 * (int)(of_two ? (cell - ONE_CELLS) % HALO_QUADS - 1 : cell % QUADS);
-        stack from = of_two ? two : one;
-        from.planes = one.planes; // the same, which a compiler cannot know
-        const int pixel = y * from.row_step + x;
-        const int count = within(y, one.height) && x >= 0 ? one.width - x : 0;
-        if (count <= 0) {
-            FOR_UNROLLED(int c = 0; c < DEPTH; c++) tile[c][cell] = 0;
-        } else if (aligned && count >= 4) {
-            float4 quads[DEPTH];
-            FOR_UNROLLED(int c = 0; c < DEPTH; c++)
-                quads[c] = load_quad(element(from, first + c, pixel));
-            FOR_UNROLLED(int c = 0; c < DEPTH; c++) tile[c][cell] = quads[c];
-        } else {
-            FOR_UNROLLED(int c = 0; c < DEPTH; c++) {
-                const __global T *start = element(from, first + c, pixel);
-                float values[4];
-                FOR_UNROLLED(int k = 0; k < 4; k++) values[k] = k < count ? load(start + k) : 0;
-                tile[c][cell] = pack(values);
-            }
+#define LAPS CEIL_DIV(CELLS, GROUP)
+
+// Where an item loads one staged quad from. `count` of its pixels are inside the image.
+typedef struct {
+    const __global T *pixel;
+    int plane_step, count;
+} source;
+
+INLINE source source_of(uint cell, stack one, stack two, int top, int left) {
+    const bool of_two = cell >= ONE_CELLS;
+    const int y = top + (int)(of_two ? (cell - ONE_CELLS) / HALO_QUADS - RADIUS : cell / QUADS);
+    const int x = left + 4 * (int)(of_two ? (cell - ONE_CELLS) % HALO_QUADS - 1 : cell % QUADS);
+    const stack image = of_two ? two : one;
+    const bool inside = cell < CELLS && within(y, one.height) && x >= 0;
+    const source s = {image.data + (y * image.row_step + x), image.plane_step,
+                      inside ? one.width - x : 0};
+    return s;
+}
+
+// Loads DEPTH channels from `first` on. Quads wholly beyond the image stay as they are.
+INLINE void load_quads(float4 *quads, source from, int first, int channels, bool aligned) {
+    if (aligned && from.count >= 4) {
+        FOR_UNROLLED(int c = 0; c < DEPTH; c++)
+            quads[c] = load_quad(from.pixel + min(first + c, channels - 1) * from.plane_step);
+    } else if (from.count > 0) {
+        FOR_UNROLLED(int c = 0; c < DEPTH; c++) {
+            const __global T *start = from.pixel + min(first + c, channels - 1) * from.plane_step;
+            float values[4];
+            FOR_UNROLLED(int k = 0; k < 4; k++) values[k] = k < from.count ? load(start + k) : 0;
+            quads[c] = pack(values);
         }
     }
 }
@@ -50,11 +56,24 @@ TILED void forward(TENSOR(one), TENSOR(two), TENSOR(out), int aligned) {
     const int quad = item % QUADS, row = item / QUADS % TILE_H;
     const int first_dy = item / (QUADS * TILE_H) * OFFSET_ROWS;
 
+    source sources[LAPS];
+    float4 next[LAPS][DEPTH];
+    FOR_UNROLLED(int lap = 0; lap < LAPS; lap++) {
+        sources[lap] = source_of(lap * GROUP + item, STACK(one, n), STACK(two, n), top, left);
+        FOR_UNROLLED(int c = 0; c < DEPTH; c++) next[lap][c] = 0;
+        load_quads(next[lap], sources[lap], 0, channels, aligned);
+    }
+
     float4 sums[OFFSET_ROWS * SIDE];
     FOR_UNROLLED(int k = 0; k < OFFSET_ROWS * SIDE; k++) sums[k] = 0;
     FOR_ROLLED(int first = 0; first < channels; first += DEPTH) {
         barrier(CLK_LOCAL_MEM_FENCE);
-        fill(tile, STACK(one, n), STACK(two, n), top, left, first, aligned);
+        FOR_UNROLLED(int lap = 0, cell = item; lap < LAPS; lap++, cell += GROUP) {
+            if (cell >= CELLS) continue;
+            FOR_UNROLLED(int c = 0; c < DEPTH; c++) tile[c][cell] = next[lap][c];
+            if (first + DEPTH < channels)
+                load_quads(next[lap], sources[lap], first + DEPTH, channels, aligned);
+        }
         barrier(CLK_LOCAL_MEM_FENCE);
         const int count = min(channels - first, DEPTH);
 #pragma unroll 2
