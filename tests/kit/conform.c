@@ -14,6 +14,7 @@ typedef struct campaign {
     avk_device_info device;
     const op_case *definition;
     tally tally;
+    trial_memory memory;
     int problems, turn;
     int runs_of[MAX_KERNELS][TYPES];
     problem given, exact, allowed;
@@ -108,7 +109,7 @@ static void keep_outputs(problem *to, const problem *from) {
 static outcome attempt(campaign *s, trial *t) {
     t->isolate = setting("AVK_TEST_ISOLATE", 0) != 0;
     t->own_workspace &= !t->isolate;
-    outcome result = trial_run(t, s->context, &s->given);
+    outcome result = trial_run(t, s->context, &s->memory, &s->given);
     const avk_operand *operand;
     for (int i = 0; result == TRIAL_RAN && (operand = avk_operand_at(s->given.op, i)); i++)
         if (operand->is_output && !(t->left_out >> i & 1) && !check_output(s, t, operand))
@@ -239,6 +240,7 @@ static campaign begin(avk_context *context, const op_case *definition) {
 tally conform_spec(avk_context *context, const op_case *definition, const char *spec) {
     campaign s = begin(context, definition);
     test_spec(&s, spec);
+    trial_memory_free(context, &s.memory);
     return s.tally;
 }
 
@@ -256,5 +258,6 @@ tally conform(avk_context *context, const op_case *definition) {
             fprintf(stderr, "%s on %s: kernel %s took no problem, and is skipped\n", definition->op,
                     s.device.name, kernel);
     }
+    trial_memory_free(context, &s.memory);
     return s.tally;
 }

@@ -23,6 +23,7 @@ typedef struct block {
     bool on_host;
     char *before, *after;
     avk_tensor memory;
+    avk_tensor *kept; /* lends the memory, if set */
 } block;
 
 typedef struct scene {
@@ -126,8 +127,14 @@ static void allocate(scene *s, avk_context *context, const problem *p) {
         if (!b->bytes || b->before) continue;
         b->before = memset(must_alloc(b->bytes), POISON, b->bytes);
         b->after = must_alloc(b->bytes);
-        must(avk_alloc(b->on_host ? cpu_context() : context, AVK_FLOAT16, 1,
-                       (int64_t[]){(int64_t)b->bytes / 2}, &b->memory));
+        const int64_t halves = (int64_t)b->bytes / 2;
+        avk_tensor *owner = b->kept ? b->kept : &b->memory;
+        if (owner->shape[0] < halves) {
+            avk_free(context, owner);
+            must(avk_alloc(b->on_host ? cpu_context() : context, AVK_FLOAT16, 1, &halves, owner));
+        }
+        b->memory = *owner;
+        b->memory.shape[0] = halves;
     }
     const avk_operand *operand;
     for (int i = 0; (operand = avk_operand_at(p->op, i)); i++) {
@@ -212,16 +219,23 @@ static outcome play(scene *s, trial *t, avk_context *context, problem *p) {
     return find_stray_write(s, p, t) ? TRIAL_FAILED : TRIAL_RAN;
 }
 
-outcome trial_run(trial *t, avk_context *context, problem *p) {
+outcome trial_run(trial *t, avk_context *context, trial_memory *kept, problem *p) {
     scene s = {0};
+    if (!t->isolate)
+        s.blocks[0].kept = &kept->operands, s.blocks[WORKSPACE].kept = &kept->workspace;
     arrange(&s, t, p);
     allocate(&s, context, p);
     const outcome result = play(&s, t, context, p);
     for (block *b = s.blocks; b < s.blocks + MAX_BLOCKS; b++) {
-        avk_free(b->on_host ? cpu_context() : context, &b->memory);
+        if (!b->kept) avk_free(b->on_host ? cpu_context() : context, &b->memory);
         free(b->before);
         free(b->after);
     }
     free(s.desc);
     return result;
+}
+
+void trial_memory_free(avk_context *context, trial_memory *kept) {
+    avk_free(context, &kept->operands);
+    avk_free(context, &kept->workspace);
 }

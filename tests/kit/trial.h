@@ -27,11 +27,18 @@ typedef struct trial {
     char fault[512]; /* set by trial_run */
 } trial;
 
+/* Device memory that trials reuse, since a GPU takes longer to allocate it than to run them. */
+typedef struct trial_memory {
+    avk_tensor operands, workspace;
+} trial_memory;
+
 typedef enum outcome { TRIAL_RAN, TRIAL_DECLINED, TRIAL_FAILED } outcome;
 
 /* Lays the operands out between guard bands, fills outputs and workspace with NaN, runs the op, and
  * stores its results in the problem. It fails if the call does, or if any other byte has changed.
  */
-outcome trial_run(trial *t, avk_context *context, problem *p);
+outcome trial_run(trial *t, avk_context *context, trial_memory *kept, problem *p);
+
+void trial_memory_free(avk_context *context, trial_memory *kept);
 
 #endif

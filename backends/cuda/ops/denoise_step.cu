@@ -57,26 +57,21 @@ struct Problem {
     }
 };
 
-// A place in a batch item's rows.
-struct Place {
-    int64_t row, column;
-};
-
 // Does PACKS packs of N elements, a block's width apart, from element `first` of item n on.
-template <bool BACKWARD, int N, int PACKS, typename T>
-__device__ void step_packs(const Problem<View<T>, float> &p, unsigned n, int64_t first) {
-    Place places[PACKS] = {{0, first}};
-    if (p.rows > 1) places[0] = {first / p.columns, first % p.columns};
-    const int width = int(min(p.columns, int64_t(THREADS * N + 1)));
+template <bool BACKWARD, int N, int PACKS, typename T, typename Index>
+__device__ void step_packs(const Problem<View<T>, float> &p, unsigned n, Index first) {
+    constexpr Index APART = THREADS * N;
+    const Index columns = p.columns, count = Index(p.rows) * columns;
+    Index row[PACKS] = {0}, column[PACKS] = {first};
+    if (p.rows > 1) row[0] = first / columns, column[0] = first % columns;
 #pragma unroll
     for (int k = 1; k < PACKS; k++) {
-        places[k] = {places[k - 1].row + THREADS * N / width,
-                     places[k - 1].column + THREADS * N % width};
-        if (places[k].column >= p.columns) places[k].row++, places[k].column -= p.columns;
+        row[k] = row[k - 1] + APART / columns, column[k] = column[k - 1] + APART % columns;
+        if (column[k] >= columns) row[k]++, column[k] -= columns;
     }
-    const auto exists = [&](int k) { return first + k * THREADS * N < p.rows * p.columns; };
+    const auto exists = [&](int k) { return first + k * APART < count; };
     const auto at = [&](const View<T> &view, int k) {
-        return view.at(n, places[k].row, places[k].column);
+        return view.at(n) + (row[k] * Index(view.stride[1]) + column[k] * Index(view.stride[2]));
     };
 
     Pack<T, N> in[PACKS] = {}, noise[PACKS] = {};
@@ -110,7 +105,7 @@ __global__ void __launch_bounds__(THREADS)
     const int64_t own = start + int(threadIdx.x * EACH);
     await_previous();
     if (!ALIGNED)
-        step_packs<BACKWARD, 1, EACH>(p, n, start + threadIdx.x);
+        step_packs<BACKWARD, 1, EACH>(p, n, unsigned(start) + threadIdx.x);
     else if (own + EACH <= p.rows * p.columns)
         step_packs<BACKWARD, EACH, 1>(p, n, own);
     else
@@ -122,12 +117,30 @@ int64_t item_blocks(const avk_tensor *in) {
     return avk_ceil_div(avk_dense_bytes(in) / in->shape[0], THREADS * 16);
 }
 
+bool is_aligned(const Operands &o) {
+    bool aligned =
+        o.in->shape[1] == 1 || avk_dense_bytes(o.in) / o.in->shape[0] / o.in->shape[1] % 16 == 0;
+    for (const avk_tensor *tensor : {o.in, o.noise, o.out, o.noise_out})
+        if (avk_present(tensor))
+            aligned = aligned && tensor->strides[2] == 1 && avk_rows_aligned(tensor, 16);
+    return aligned;
+}
+
+// Single elements cost mostly their addresses, which therefore take 32 bits within an item.
+bool has_small_items(const Operands &o) {
+    bool small = o.in->shape[1] * o.in->shape[2] <= INT32_MAX;
+    for (const avk_tensor *t : {o.in, o.noise, o.out, o.noise_out})
+        small = small && t->shape[1] * t->strides[1] + t->shape[2] * t->strides[2] <= INT32_MAX;
+    return small;
+}
+
 template <bool BACKWARD>
 bool rows_accept(const avk_call *call) {
-    const avk_tensor *in = operands_of<BACKWARD>(call).in;
-    const bool fills_blocks = in->shape[0] == 1 || in->shape[1] * in->shape[2] >= THREADS / 2;
-    return call->dtype != AVK_FLOAT64 && fills_blocks &&
-           in->shape[0] * item_blocks(in) <= MAX_GRID_X;
+    const Operands o = operands_of<BACKWARD>(call);
+    const int64_t items = o.in->shape[0];
+    const bool fills_blocks = items == 1 || o.in->shape[1] * o.in->shape[2] >= THREADS / 2;
+    return call->dtype != AVK_FLOAT64 && fills_blocks && items * item_blocks(o.in) <= MAX_GRID_X &&
+           (is_aligned(o) || has_small_items(o));
 }
 
 template <bool BACKWARD>
@@ -137,12 +150,9 @@ avk_status run_rows(const avk_call *call) {
     const Launch how{unsigned(o.in->shape[0]) * blocks, THREADS, 0, true};
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
-        bool aligned = o.in->shape[1] == 1 || o.in->shape[2] % PER_16_BYTES<T> == 0;
-        for (const avk_tensor *tensor : {o.in, o.noise, o.out, o.noise_out})
-            if (avk_present(tensor))
-                aligned = aligned && tensor->strides[2] == 1 && avk_rows_aligned(tensor, 16);
         return launch(call,
-                      aligned ? denoise_rows<T, BACKWARD, true> : denoise_rows<T, BACKWARD, false>,
+                      is_aligned(o) ? denoise_rows<T, BACKWARD, true>
+                                    : denoise_rows<T, BACKWARD, false>,
                       how, Problem<View<T>, float>(o), blocks);
     });
 }
