@@ -9,12 +9,23 @@ namespace avk {
 namespace tiled {
 namespace {
 
-template <typename T, int TAPS, int GROUP>
-__global__ void __launch_bounds__(THREADS, resident_blocks(TAPS))
+// Long runs need fewer loads and fewer register reads for each multiply-add, but leave room for
+// only half the warps. They win where the window is large enough for arithmetic to be the cost.
+template <int TAPS, int GROUP>
+struct Tiling {
+    static constexpr int RUN = TAPS == LONG_CHUNK ? 8 : 4;
+    static constexpr int AHEAD = TAPS == LONG_CHUNK ? 1 : 3; // lines whose taps are on their way
+    static constexpr int RESIDENT_BLOCKS = TAPS == SHORT_CHUNK ? 3 : 2;
+    using Patch = tiled::Patch<DOWN, TAPS, RUN, GROUP>;
+};
+
+template <typename T, int TAPS, int GROUP, typename How = Tiling<TAPS, GROUP>>
+__global__ void __launch_bounds__(How::Patch::THREADS, How::RESIDENT_BLOCKS)
     sepconv_tiles(Planes<T> input, Planes<T> vertical, Planes<T> horizontal, Planes<T> output,
                   Sizes sizes, Grid grid) {
+    constexpr int RUN = How::RUN;
     const Block block(grid);
-    const Run<DOWN> run(block, sizes);
+    const Run<DOWN, RUN> run(block, sizes);
     const int first_channel = block.part * GROUP;
     float sums[GROUP][RUN] = {};
 
@@ -22,14 +33,15 @@ __global__ void __launch_bounds__(THREADS, resident_blocks(TAPS))
     for (int index = 0; index * TAPS < sizes.along; index++)
         for (int first_line = 0; first_line < sizes.across; first_line += BAND) {
             const Chunk<TAPS> chunk(index, sizes.along);
-            const Patch<DOWN, TAPS, GROUP> patch(first_line, sizes);
+            const typename How::Patch patch(first_line, sizes);
             patch.fill(input, block, sizes, first_channel, chunk.first);
 
-            const RunView<T> held(vertical, block.n, run), streamed(horizontal, block.n, run);
-            T loaded[TAPS][RUN], coming[patch.AHEAD][RUN];
+            const RunView<T, RUN> held(vertical, block.n, chunk.first, run);
+            RunView<T, RUN> streamed(horizontal, block.n, first_line, run);
+            T loaded[TAPS][RUN], coming[How::AHEAD][RUN] = {};
 #pragma unroll
-            for (int k = 0; k < TAPS; k++) held.load(chunk.first + k, loaded[k]);
-            patch.prime(streamed, coming);
+            for (int k = 0; k < TAPS; k++) held.load(k, loaded[k]);
+            patch.fetch(streamed, patch.lines, coming);
             float taps[TAPS][RUN];
 #pragma unroll
             for (int k = 0; k < TAPS; k++)
@@ -37,23 +49,24 @@ __global__ void __launch_bounds__(THREADS, resident_blocks(TAPS))
                 for (int p = 0; p < RUN; p++)
                     taps[k][p] = k < chunk.repeated ? 0.f : float(loaded[k][p]);
 
-            patch.walk(streamed, coming, run,
-                       [&](int c, const float *values, const float *weights) {
+            patch.walk(streamed, coming, run, [&](const auto *values, const float *weights) {
 #pragma unroll
-                           for (int p = 0; p < RUN; p++) {
-                               float column = taps[0][p] * values[p];
+                for (int c = 0; c < GROUP; c++)
 #pragma unroll
-                               for (int k = 1; k < TAPS; k++)
-                                   column = fmaf(taps[k][p], values[p + k], column);
-                               sums[c][p] = fmaf(column, weights[p], sums[c][p]);
-                           }
-                       });
+                    for (int p = 0; p < RUN; p++) {
+                        float column = taps[0][p] * values[c].at[p];
+#pragma unroll
+                        for (int k = 1; k < TAPS; k++)
+                            column = fmaf(taps[k][p], values[c].at[p + k], column);
+                        sums[c][p] = fmaf(column, weights[p], sums[c][p]);
+                    }
+            });
         }
 
-    const RunView<T> result(output, block.n, run);
+    const RunView<T, RUN> result(output, block.n, first_channel, run);
 #pragma unroll
     for (int c = 0; c < GROUP; c++)
-        if (first_channel + c < sizes.channels) result.store(first_channel + c, sums[c]);
+        if (first_channel + c < sizes.channels) result.store(c, sums[c]);
 }
 
 bool accepts(const avk_call *call) {
@@ -67,11 +80,19 @@ bool accepts(const avk_call *call) {
 avk_status run(const avk_call *call) {
     const auto &op = desc_of<avk_sepconv_desc>(call);
     const Sizes sizes(op.input, op.vertical, op.horizontal);
-    return with_shape(call, sizes, [&](auto type, auto taps, auto group) {
-        const Grid grid(op.output, avk_ceil_div(sizes.channels, group()));
-        return launch(call, sepconv_tiles<decltype(type), taps(), group()>,
-                      grid.launch(THREADS, Patch<DOWN, taps(), group()>::bytes(sizes)), op.input,
-                      op.vertical, op.horizontal, op.output, sizes, grid);
+    const int taps = sizes.along;
+    return with_type_and_group(call, sizes.channels, [&](auto type, auto group) {
+        constexpr int GROUP = group();
+        const auto in_chunks = [&](auto chunk) {
+            const Grid grid(op.output, avk_ceil_div(sizes.channels, GROUP));
+            return launch(call, sepconv_tiles<decltype(type), chunk(), GROUP>,
+                          Tiling<chunk(), GROUP>::Patch::launch(grid, sizes), op.input, op.vertical,
+                          op.horizontal, op.output, sizes, grid);
+        };
+        if (taps < MEDIUM_CHUNK) return in_chunks(Constant<SHORT_CHUNK>{});
+        if (taps < LONG_CHUNK || avk_round_up(taps, MEDIUM_CHUNK) < avk_round_up(taps, LONG_CHUNK))
+            return in_chunks(Constant<MEDIUM_CHUNK>{});
+        return in_chunks(Constant<LONG_CHUNK>{});
     });
 }
 

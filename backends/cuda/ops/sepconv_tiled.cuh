@@ -1,10 +1,10 @@
 // What the plain-FMA sepconv kernels share: how a block walks its pixels' windows.
 //
-// A block has a tile of 32 x 32 pixels, and a thread a run of four along one axis. Along that axis
-// the window is cut into chunks of TAPS, and the thread keeps a register for each pixel and tap of
-// a chunk. Across it the window is walked line by line, while the other axis's taps stream in from
-// global memory. The run's four windows overlap, so a line of TAPS + 3 values from shared memory
-// feeds 4 TAPS multiply-adds. That about balances the two units.
+// A block has a tile of 32 x 32 pixels, and a thread a run of 4 or 8 along one axis. Along that
+// axis the window is cut into chunks of TAPS, and the thread keeps a register for each pixel and
+// tap of a chunk. Across it the window is walked line by line, while the other axis's taps stream
+// in from global memory. The run's windows overlap, so a line of TAPS + RUN - 1 values from shared
+// memory feeds TAPS RUN multiply-adds.
 //
 // The last chunk is moved back to end with the window, and so repeats some taps. Padding it instead
 // would bring in values from outside the window, and a NaN among them would survive a zero weight.
@@ -14,24 +14,11 @@
 
 namespace avk::tiled {
 
-#ifndef RN
-#define RN 4
-#endif
-#ifndef LT
-#define LT 13
-#endif
-#ifndef AH
-#define AH 2
-#endif
-#ifndef MB5
-#define MB5 3
-#endif
-#ifndef FU
-#define FU 2
-#endif
-constexpr int TILE = 32, RUN = RN, THREADS = TILE * TILE / RUN;
-constexpr int BAND = 53; // the most lines of a window that are in shared memory together
-constexpr int SHORT_CHUNK = 5, LONG_CHUNK = LT;
+constexpr int TILE = 32;
+constexpr int BAND = 52; // lines of a window in shared memory together, which keeps it to 64 KB
+
+// Chunk lengths. Each is 1 more than a multiple of 4, so that a line is whole float4s.
+constexpr int SHORT_CHUNK = 5, MEDIUM_CHUNK = 13, LONG_CHUNK = 17;
 
 // The axis of the runs and chunks.
 enum Axis { DOWN, RIGHT };
@@ -49,11 +36,13 @@ struct Sizes {
 // The grid of a kernel that gives each tile of `image` to `parts` neighbouring blocks, which then
 // share what they read through the L2 cache.
 struct Grid {
+    int tile_height, tile_width;
     unsigned parts, columns, rows;
     int64_t blocks;
 
-    Grid(const avk_tensor &image, int64_t parts, int tile_height = TILE)
-        : parts(unsigned(parts)), columns(unsigned(avk_ceil_div(image.shape[3], TILE))),
+    Grid(const avk_tensor &image, int64_t parts, int tile_height = TILE, int tile_width = TILE)
+        : tile_height(tile_height), tile_width(tile_width), parts(unsigned(parts)),
+          columns(unsigned(avk_ceil_div(image.shape[3], tile_width))),
           rows(unsigned(avk_ceil_div(image.shape[2], tile_height))),
           blocks(parts * columns * rows * image.shape[0]) {}
     Launch launch(unsigned threads, size_t shared_bytes = 0) const {
@@ -66,15 +55,15 @@ struct Block {
     int part, left, top;
     unsigned n;
 
-    __device__ explicit Block(const Grid &grid, int tile_height = TILE) : n(blockIdx.x) {
+    __device__ explicit Block(const Grid &grid) : n(blockIdx.x) {
         part = peel(n, grid.parts);
-        left = peel(n, grid.columns) * TILE;
-        top = peel(n, grid.rows) * tile_height;
+        left = peel(n, grid.columns) * grid.tile_width;
+        top = peel(n, grid.rows) * grid.tile_height;
     }
 };
 
 // A thread's pixels. Those outside the image read its edge and store nothing.
-template <Axis AXIS>
+template <Axis AXIS, int RUN>
 struct Run {
     int line, start; // in the tile: across the axis, and along it
     int y, x, height, width;
@@ -91,29 +80,37 @@ struct Run {
 };
 
 // A run's elements in the planes of one tensor. Where `packed`, they move in one access.
-template <typename T>
+template <typename T, int RUN>
 struct RunView {
     T *first[RUN];
     unsigned plane_bytes;
     bool packed, inside[RUN];
 
     template <Axis AXIS>
-    __device__ RunView(const Planes<T> &tensor, unsigned n, const Run<AXIS> &run,
+    __device__ RunView(const Planes<T> &tensor, unsigned n, int plane, const Run<AXIS, RUN> &run,
                        bool aligned = false)
         : plane_bytes(tensor.plane_bytes), packed(AXIS == RIGHT && aligned && run.inside(RUN - 1)) {
 #pragma unroll
         for (int p = 0; p < RUN; p++) {
             inside[p] = run.inside(p);
-            first[p] =
-                tensor.at(n, 0, min(run.row(p), run.height - 1), min(run.column(p), run.width - 1));
+            first[p] = tensor.at(n, plane, min(run.row(p), run.height - 1),
+                                 min(run.column(p), run.width - 1));
         }
     }
     __device__ void load(int plane, T (&values)[RUN]) const {
 #pragma unroll
         for (int p = 0; p < RUN; p++) values[p] = *advance(first[p], plane, plane_bytes);
     }
+    // Loads the plane that the view starts at, and moves it on by one.
+    __device__ void load_next(T (&values)[RUN]) {
+#pragma unroll
+        for (int p = 0; p < RUN; p++) {
+            values[p] = *first[p];
+            first[p] = advance(first[p], 1, plane_bytes);
+        }
+    }
     __device__ void store(int plane, const float (&values)[RUN]) const {
-        if (packed) return store_pack<RUN>(advance(first[0], plane, plane_bytes), values);
+        if (packed) return store_global<RUN>(advance(first[0], plane, plane_bytes), values);
 #pragma unroll
         for (int p = 0; p < RUN; p++)
             if (inside[p]) *advance(first[p], plane, plane_bytes) = T(values[p]);
@@ -131,16 +128,18 @@ struct Chunk {
 
 // The input under a tile's windows in shared memory, for one chunk, one band of lines and GROUP
 // channels. Places past the last window or the last channel repeat it.
-template <Axis AXIS, int TAPS, int GROUP>
+template <Axis AXIS, int TAPS, int RUN, int GROUP>
 struct Patch {
-    static constexpr int LENGTH = TILE + TAPS - 1;
-    static constexpr int PITCH =
-        GROUP * LENGTH | 4; // an odd count of float4s avoids bank conflicts
-    static constexpr int AHEAD = TAPS == LONG_CHUNK ? AH : 3; // lines whose taps are on their way
+    static constexpr int THREADS = TILE * TILE / RUN, LENGTH = TILE + TAPS - 1;
+    // An odd count of float4s avoids bank conflicts.
+    static constexpr int PITCH = GROUP * LENGTH | 4;
+    using Line = Pack<float, RUN + TAPS - 1>;
     static_assert(LENGTH % 4 == 0);
 
-    static size_t bytes(const Sizes &sizes) {
-        return avk_round_up(TILE + avk_min(sizes.across, BAND) - 1, 4) * PITCH * sizeof(float);
+    static Launch launch(const Grid &grid, const Sizes &sizes) {
+        const int64_t lines =
+            avk_round_up(TILE + avk_min(sizes.across, BAND) - 1, AXIS == DOWN ? 1 : 4);
+        return grid.launch(THREADS, lines * PITCH * sizeof(float));
     }
     __device__ static float *at(int line, int c, int place) {
         extern __shared__ float4 shared[];
@@ -152,11 +151,11 @@ struct Patch {
     __device__ Patch(int first_line, const Sizes &sizes)
         : first_line(first_line), lines(min(BAND, sizes.across - first_line)) {}
 
-    // A thread moves pieces of four rows of one column, two at a time.
+    // A thread moves pieces of four rows of one column, a few at a time.
     template <typename T>
     __device__ void fill(const Planes<T> &input, const Block &block, const Sizes &sizes,
                          int first_channel, int first_tap) const {
-        constexpr int PIECES = FU;
+        constexpr int PIECES = RUN / 2;
         const int top = block.top + (AXIS == DOWN ? first_tap : first_line);
         const int left = block.left + (AXIS == DOWN ? first_line : first_tap);
         const int last_row = sizes.height + (AXIS == DOWN ? sizes.along : sizes.across) - 2;
@@ -202,62 +201,62 @@ struct Patch {
         }
     }
 
-    // Starts loading the taps of the first lines.
-    template <typename T>
-    __device__ void prime(const RunView<T> &streamed, T (&coming)[AHEAD][RUN]) const {
+    // Starts loading the taps of the next AHEAD lines, of the `left` that remain.
+    template <typename T, int AHEAD>
+    __device__ static void fetch(RunView<T, RUN> &streamed, int left, T (&coming)[AHEAD][RUN]) {
 #pragma unroll
-        for (int a = 0; a < AHEAD; a++) streamed.load(first_line + min(a, lines - 1), coming[a]);
+        for (int a = 0; a < AHEAD; a++)
+            if (a < left) streamed.load_next(coming[a]);
     }
 
-    // Calls body(c, values, weights) for each line of the run's windows and each channel. Pixel p
-    // has values[p + k] under tap k of the chunk, and weights[p] is its tap for this line.
-    template <typename T, typename Body>
-    __device__ void walk(const RunView<T> &streamed, T (&coming)[AHEAD][RUN], const Run<AXIS> &run,
-                         const Body &body) const {
+    // Calls body(values, weights) for each line of the run's windows. In channel c, pixel p has
+    // values[c].at[p + k] under tap k of the chunk, and weights[p] is its tap for this line.
+    //
+    // Waiting for one load waits for all that are under way, so a lap takes over all its taps
+    // before it asks for the next lap's.
+    template <typename T, int AHEAD, typename Body>
+    __device__ void walk(RunView<T, RUN> &streamed, T (&coming)[AHEAD][RUN],
+                         const Run<AXIS, RUN> &run, const Body &body) const {
+        const float *line = at(run.line, 0, run.start);
         __syncthreads();
 #pragma unroll 1
-        for (int lap = 0; lap < lines; lap += AHEAD)
+        for (int left = lines; left > 0; left -= AHEAD, line += AHEAD * PITCH) {
+            float weights[AHEAD][RUN];
+#pragma unroll
+            for (int a = 0; a < AHEAD; a++)
+#pragma unroll
+                for (int p = 0; p < RUN; p++) weights[a][p] = coming[a][p];
+            if (left > AHEAD) fetch(streamed, left - AHEAD, coming);
 #pragma unroll
             for (int a = 0; a < AHEAD; a++) {
-                const int line = lap + a;
-                if (line >= lines) break;
-                float weights[RUN];
-#pragma unroll
-                for (int p = 0; p < RUN; p++) weights[p] = coming[a][p];
+                if (a >= left) break;
+                Line values[GROUP];
 #pragma unroll
                 for (int c = 0; c < GROUP; c++)
-                    body(c, load_pack<RUN + TAPS - 1>(at(run.line + line, c, run.start)).at,
-                         weights);
-                streamed.load(first_line + min(line + AHEAD, lines - 1), coming[a]);
+                    values[c] = load_pack<RUN + TAPS - 1>(line + a * PITCH + c * LENGTH);
+                body(values, weights[a]);
             }
+        }
     }
 };
-
-// Blocks that should fit a multiprocessor, which caps the registers.
-constexpr int resident_blocks(int taps) {
-    return taps == LONG_CHUNK ? 2 : MB5;
-}
 
 template <int N>
 using Constant = std::integral_constant<int, N>;
 
-// Calls `body` with a value of the storage type, the chunks' length and the channels in a group.
+// Calls `body` with a value of the storage type, and the group of channels that wastes least.
 template <typename Body>
-avk_status with_shape(const avk_call *call, const Sizes &sizes, const Body &body) {
+avk_status with_type_and_group(const avk_call *call, int channels, const Body &body) {
     return with_storage_type(call->dtype, [&](auto type) {
-        const auto with_group = [&](auto taps) {
-            if (sizes.channels == 1) return body(type, taps, Constant<1>{});
-            if (avk_round_up(sizes.channels, 3) < avk_round_up(sizes.channels, 4))
-                return body(type, taps, Constant<3>{});
-            return body(type, taps, Constant<4>{});
-        };
-        return sizes.along < LONG_CHUNK ? with_group(Constant<SHORT_CHUNK>{})
-                                        : with_group(Constant<LONG_CHUNK>{});
+        if (channels == 1) return body(type, Constant<1>{});
+        if (avk_round_up(channels, 3) < avk_round_up(channels, 4)) return body(type, Constant<3>{});
+        return body(type, Constant<4>{});
     });
 }
 
-// The input's gradient, which is tiled another way.
-Grid input_gradient_grid(const avk_sepconv_backward_desc &op);
+// The input's gradient is tiled in other ways: one for any window, and one for windows of at most
+// MEDIUM_CHUNK on each side. Both have tiles of at least INPUT_ROWS x TILE.
+constexpr int INPUT_ROWS = 8;
 avk_status run_input_gradient(const avk_call *call);
+avk_status run_input_strips(const avk_call *call);
 
 } // namespace avk::tiled

@@ -12,48 +12,46 @@
 namespace avk::tiled {
 namespace {
 
-#ifndef GU
-#define GU 13
-#endif
-#ifndef GW
-#define GW 4
-#endif
-#ifndef GB
-#define GB 4
-#endif
-constexpr int ROWS = 8, GROUP = 4, WARPS = GW;
+constexpr int ROWS = INPUT_ROWS, WARPS = 4, THREADS = WARPS * WARP, RESIDENT_BLOCKS = 4;
 constexpr int SPAN = 3 * WARP;         // pixels of a row that are in shared memory together,
 constexpr int REACH = SPAN - WARP + 1; // which serve this many horizontal taps
-constexpr int BATCH = GU;              // horizontal taps that are loaded together
+constexpr int BATCH = 13;              // horizontal taps that are loaded together
 
 // Three float4s: an odd count avoids bank conflicts.
 struct alignas(16) Pixel {
-    float downs[ROWS], grads[GROUP];
+    float downs[ROWS], grads[4];
 };
 
+template <int GROUP>
 union WarpMemory {
     Pixel pixels[SPAN];
     float totals[ROWS][GROUP][WARP];
 };
 
-template <typename T>
-__global__ void __launch_bounds__(WARPS *WARP, GB)
+template <typename T, int GROUP>
+__global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     sepconv_input_gradient(Planes<T> vertical, Planes<T> horizontal, Planes<T> grad_output,
                            Planes<T> grad_input, int rows, int columns, Sizes sizes, Grid grid) {
-    __shared__ WarpMemory memory[WARPS];
-    const Block block(grid, ROWS);
+    __shared__ WarpMemory<GROUP> memory[WARPS];
+    const Block block(grid);
     const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), lane = threadIdx.x % WARP;
     const int top = block.top, column = block.left + lane, first_channel = block.part * GROUP;
     const int tall = sizes.along, wide = min(sizes.across, block.left + WARP);
     const auto inside = [&](int x) { return unsigned(x) < unsigned(sizes.width); };
+    const int64_t diagonal_step = int64_t(horizontal.plane_bytes / sizeof(T)) - 1;
     Pixel *pixels = memory[warp].pixels;
     float totals[ROWS][GROUP] = {};
 
     await_previous();
     for (int first_j = max(block.left - sizes.width + 1, 0); first_j < wide; first_j += REACH)
         for (int y = max(top - tall + 1, 0) + warp; y < min(top + ROWS, sizes.height); y += WARPS) {
-            // pixels[at] is column `column - lane + at - (count - 1) - first_j`, or zeros outside.
             const int count = min(wide - first_j, REACH);
+            // Of these taps, `served` from `least` on belong to a pixel for this lane's column.
+            const int least = max(column - first_j - sizes.width + 1, 0);
+            const unsigned served = max(min(count, column - first_j + 1) - least, 0);
+
+            // The staged pixels end at the one that gives the last lane its first tap. Those
+            // outside the image are zeros.
             T downs[SPAN / WARP][ROWS] = {}, grads[SPAN / WARP][GROUP] = {};
 #pragma unroll
             for (int k = 0; k < SPAN / WARP; k++) {
@@ -70,20 +68,20 @@ __global__ void __launch_bounds__(WARPS *WARP, GB)
                     grads[k][c] = *advance(grad, min(first_channel + c, sizes.channels - 1),
                                            grad_output.plane_bytes);
             }
-            const T *rights = horizontal.at(block.n, first_j, y, column) - first_j;
-            const auto load_right = [&](int j) {
-                return j < count && inside(column - first_j - j)
-                           ? *(advance(rights, j, horizontal.plane_bytes) - j)
-                           : T{};
-            };
+            // The horizontal taps lie on a diagonal: one plane on, and one column back.
+            const T *diagonal = horizontal.at(block.n, first_j, y, column) - first_j;
             T coming[BATCH];
+            const auto fetch = [&](int lap) {
 #pragma unroll
-            for (int b = 0; b < BATCH; b++) coming[b] = load_right(b);
+                for (int b = 0; b < BATCH; b++, diagonal += diagonal_step)
+                    coming[b] = unsigned(lap + b - least) < served ? *diagonal : T{};
+            };
+            fetch(0);
             __syncwarp();
 #pragma unroll
             for (int k = 0; k < SPAN / WARP; k++) {
                 if (k * WARP + lane >= WARP + count - 1) break;
-                Pixel pixel;
+                Pixel pixel{};
 #pragma unroll
                 for (int r = 0; r < ROWS; r++) pixel.downs[r] = downs[k][r];
 #pragma unroll
@@ -98,9 +96,7 @@ __global__ void __launch_bounds__(WARPS *WARP, GB)
                 float right[BATCH];
 #pragma unroll
                 for (int b = 0; b < BATCH; b++) right[b] = coming[b];
-                if (lap + BATCH < count)
-#pragma unroll
-                    for (int b = 0; b < BATCH; b++) coming[b] = load_right(lap + BATCH + b);
+                if (lap + BATCH < count) fetch(lap + BATCH);
 #pragma unroll
                 for (int b = 0; b < BATCH; b++) {
                     if (lap + b >= count) break;
@@ -132,7 +128,7 @@ __global__ void __launch_bounds__(WARPS *WARP, GB)
         for (int c = 0; c < GROUP; c++) {
             float total = 0;
 #pragma unroll
-            for (const WarpMemory &each : memory) total += each.totals[r][c][lane];
+            for (const auto &each : memory) total += each.totals[r][c][lane];
             if (column < columns && first_channel + c < sizes.channels)
                 *grad_input.at(block.n, first_channel + c, top + r, column) = T(total);
         }
@@ -140,18 +136,14 @@ __global__ void __launch_bounds__(WARPS *WARP, GB)
 
 } // namespace
 
-Grid input_gradient_grid(const avk_sepconv_backward_desc &op) {
-    return {op.input, avk_ceil_div(op.input.shape[1], GROUP), ROWS};
-}
-
 avk_status run_input_gradient(const avk_call *call) {
     const auto &op = desc_of<avk_sepconv_backward_desc>(call);
-    const Grid grid = input_gradient_grid(op);
-    return with_storage_type(call->dtype, [&](auto type) {
-        return launch(call, sepconv_input_gradient<decltype(type)>, grid.launch(WARPS * WARP),
+    const Sizes sizes(op.input, op.vertical, op.horizontal);
+    return with_type_and_group(call, sizes.channels, [&](auto type, auto group) {
+        const Grid grid(op.input, avk_ceil_div(sizes.channels, group()), ROWS);
+        return launch(call, sepconv_input_gradient<decltype(type), group()>, grid.launch(THREADS),
                       op.vertical, op.horizontal, op.grad_output, op.grad_input,
-                      int(op.input.shape[2]), int(op.input.shape[3]),
-                      Sizes(op.input, op.vertical, op.horizontal), grid);
+                      int(op.input.shape[2]), int(op.input.shape[3]), sizes, grid);
     });
 }
 
