@@ -1,7 +1,7 @@
 /* output = sum over taps of weight x bilinear(input, tap's place + offset), and the gradients of
  * the weights and offsets.
  *
- * The input is first copied to quads (see quads.h), with its edges repeated. An item is a piece of
+ * The input is first copied to quads (see cells.h), with its edges repeated. An item is a piece of
  * an output row. It takes one tap at a time, so that only three rows of the large operands are
  * being read at once, and prefetches the next tap's. */
 #include "backends/cpu/ops/adacof.h"
@@ -39,12 +39,13 @@ static void copy_rows(const void *argument, int64_t begin, int64_t end, int thre
     for (int64_t item = begin; item < end; item++) {
         int64_t rest = item;
         const int64_t y = avk_min(avk_max(split(&rest, height + 2) - 1, 0), height - 1);
-        const quad_row input = quad_row_of(j->input, rest / j->groups, rest % j->groups, y);
+        const channel_rows input =
+            channel_rows_of(j->input, rest / j->groups, rest % j->groups * QUAD, y);
         quad *cells = j->copy + item * j->pitch + 1;
         for (int64_t x = 0; x < width; x += LANES) {
             vec channels[QUAD];
-            get_channels(channels, &input, x, width);
-            to_quads(cells + x, channels);
+            get_channels(channels, QUAD, &input, x, width);
+            to_cells(cells + x, QUAD, channels);
         }
         cells[-1] = cells[0];
         cells[width] = cells[width - 1];
@@ -82,9 +83,9 @@ INLINE tap tap_of(const job *j, const piece *p, int64_t index) {
 }
 
 INLINE void prefetch_tap(const tap *t, int64_t x) {
-    prefetch((uintptr_t)advanced(t->weight, x).data);
-    prefetch((uintptr_t)advanced(t->offset_y, x).data);
-    prefetch((uintptr_t)advanced(t->offset_x, x).data);
+    prefetch_near(address_of(t->weight, x));
+    prefetch_near(address_of(t->offset_y, x));
+    prefetch_near(address_of(t->offset_x, x));
 }
 
 /* A vector of pixels of one tap. */
@@ -143,11 +144,11 @@ static void forward_pieces(const void *argument, int64_t begin, int64_t end, int
         memset(sums, 0, scratch_bytes(&j->tiling));
         for (int64_t index = 0; index < j->weight->shape[1]; index++) add_tap(j, &p, index, sums);
         for (int64_t group = 0; group < j->groups; group++) {
-            const quad_row output = quad_row_of(&op->output, p.n, group, p.y);
+            const channel_rows output = channel_rows_of(&op->output, p.n, group * QUAD, p.y);
             for (int64_t x = 0; x < p.columns; x += LANES) {
                 vec channels[QUAD];
-                from_quads(channels, sums + group * PIECE + x);
-                put_channels(&output, p.x + x, p.x + p.columns, channels);
+                from_cells(channels, QUAD, sums + group * PIECE + x);
+                put_channels(&output, QUAD, p.x + x, p.x + p.columns, channels);
             }
         }
     }
@@ -166,7 +167,7 @@ INLINE void correlate(vec *dots, const job *j, const piece *p, lanes cells, cons
     }
     UNROLLED(k, CORNERS) {
         vec channels[QUAD];
-        from_quads(channels, products[k]);
+        from_cells(channels, QUAD, products[k]);
         dots[k] = (channels[0] + channels[1]) + (channels[2] + channels[3]);
     }
 }
@@ -205,11 +206,11 @@ static void backward_pieces(const void *argument, int64_t begin, int64_t end, in
     for (int64_t item = begin; item < end; item++) {
         const piece p = piece_at(j, item);
         for (int64_t group = 0; group < j->groups; group++) {
-            const quad_row grad = quad_row_of(&op->grad_output, p.n, group, p.y);
+            const channel_rows grad = channel_rows_of(&op->grad_output, p.n, group * QUAD, p.y);
             for (int64_t x = 0; x < p.columns; x += LANES) {
                 vec channels[QUAD];
-                get_channels(channels, &grad, p.x + x, p.x + p.columns);
-                to_quads(grads + group * PIECE + x, channels);
+                get_channels(channels, QUAD, &grad, p.x + x, p.x + p.columns);
+                to_cells(grads + group * PIECE + x, QUAD, channels);
             }
         }
         for (int64_t index = 0; index < j->weight->shape[1]; index++)

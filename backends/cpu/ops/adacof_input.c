@@ -37,7 +37,7 @@ static void scatter_row(const job *j, band b, int64_t group, int64_t y, int64_t 
     const row offset_y = row_of(&op->offset_y, b.n, tap, y),
               offset_x = row_of(&op->offset_x, b.n, tap, y);
     const row weight = row_of(&op->weight, b.n, tap, y);
-    const quad_row grad = quad_row_of(&op->grad_output, b.n, group, y);
+    const channel_rows grad = channel_rows_of(&op->grad_output, b.n, group * QUAD, y);
     const vec top = splat(origin_of(j, y, tap / j->side));
     const vec left = lane_numbers() + origin_of(j, 0, tap % j->side);
     for (int64_t x = 0; x < width; x += LANES) {
@@ -48,27 +48,32 @@ static void scatter_row(const job *j, band b, int64_t group, int64_t y, int64_t 
         footprints f = {.cell.ints = cell_at(&b, down.first, across.first)};
         weigh_corners(&f, down, across, get_until(weight, x, width));
         vec channels[QUAD];
-        get_channels(channels, &grad, x, width);
-        scatter(&b, &f, hits, channels);
+        get_channels(channels, QUAD, &grad, x, width);
+        scatter(&b, QUAD, &f, hits, channels);
     }
+}
+
+static quad *quads_of(const band *b, int64_t r) {
+    return cell_of(b, QUAD, r, 0);
 }
 
 static void write_band(const job *j, const band *b, int64_t group) {
     const int64_t width = j->bands.width;
     for (int64_t x = -1; x <= width; x++) {
-        if (b->top == 0) cells_of(b, 0)[x] += cells_of(b, -1)[x];
+        if (b->top == 0) quads_of(b, 0)[x] += quads_of(b, -1)[x];
         if (b->top + b->rows == j->bands.height)
-            cells_of(b, b->rows - 1)[x] += cells_of(b, b->rows)[x];
+            quads_of(b, b->rows - 1)[x] += quads_of(b, b->rows)[x];
     }
     for (int64_t r = 0; r < b->rows; r++) {
-        const quad_row output = quad_row_of(&j->op->grad_input, b->n, group, b->top + r);
-        quad *cells = cells_of(b, r);
+        const channel_rows output =
+            channel_rows_of(&j->op->grad_input, b->n, group * QUAD, b->top + r);
+        quad *cells = quads_of(b, r);
         cells[0] += cells[-1];
         cells[width - 1] += cells[width];
         for (int64_t x = 0; x < width; x += LANES) {
             vec channels[QUAD];
-            from_quads(channels, cells + x);
-            put_channels(&output, x, width, channels);
+            from_cells(channels, QUAD, cells + x);
+            put_channels(&output, QUAD, x, width, channels);
         }
     }
 }
@@ -79,7 +84,7 @@ static void do_bands(const void *argument, int64_t begin, int64_t end, int threa
     for (int64_t item = begin; item < end; item++) {
         const band b = band_at(&j->bands, item, scratch_of(j->scratch, &j->bands.tiling, thread));
         for (int64_t group = 0; group * QUAD < j->op->input.shape[1]; group++) {
-            clear_band(&b);
+            clear_band(&b, QUAD);
             for (int64_t i = 0; i < sources; i++)
                 if (may_reach(&b, j->extents[b.n * sources + i]))
                     scatter_row(j, b, group, i / j->taps, i % j->taps);
@@ -90,7 +95,7 @@ static void do_bands(const void *argument, int64_t begin, int64_t end, int threa
 
 size_t adacof_input_workspace(const avk_call *call) {
     const avk_adacof_backward_desc *op = call->desc;
-    const bands b = cut_bands(call, &op->input, 0);
+    const bands b = cut_bands(call, &op->input, QUAD, 0);
     const int64_t sources = avk_element_count(&op->weight) / op->weight.shape[3];
     return workspace_of(call, &b.tiling) + (size_t)sources * sizeof(extent);
 }
@@ -99,9 +104,13 @@ void adacof_input_gradient(const avk_call *call) {
     enum { COST_PER_QUAD = 30 };
     const avk_adacof_backward_desc *op = call->desc;
     const int64_t *shape = op->weight.shape;
-    job j = {
-        op,       cut_bands(call, &op->input, 0), avk_square_side(shape[1]), shape[1], shape[2],
-        shape[3], .scratch = call->workspace};
+    job j = {op,
+             cut_bands(call, &op->input, QUAD, 0),
+             avk_square_side(shape[1]),
+             shape[1],
+             shape[2],
+             shape[3],
+             .scratch = call->workspace};
     j.extents = (extent *)((char *)call->workspace + workspace_of(call, &j.bands.tiling));
     const int64_t quads = j.height * j.width * j.taps * avk_ceil_div(op->input.shape[1], QUAD);
     avk_parallel_for(call, shape[0] * j.height * j.taps, j.width, measure_rows, &j);

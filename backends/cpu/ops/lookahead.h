@@ -52,7 +52,7 @@ INLINE void prefetch_some(lookahead *l) {
         stack *s = &l->stacks[l->done];
         uintptr_t offset = l->offset;
         for (; left > 0 && offset < s->bytes; left--, offset += CACHE_LINE)
-            prefetch(s->start + offset);
+            prefetch_far(s->start + offset);
         l->offset = offset < s->bytes ? offset : 0;
         if (offset < s->bytes) return;
         s->start += s->stride;

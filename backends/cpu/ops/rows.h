@@ -113,9 +113,18 @@ static inline void write_row(row r, int64_t columns, const vec *from, int64_t st
     for (int64_t x = 0; x < columns; x += LANES, from += step) put_until(r, x, columns, *from);
 }
 
-/* Asks for a line to be brought to the second-level cache. Any address is harmless. */
-INLINE void prefetch(uintptr_t address) {
+/* Prefetches take any address, so theirs are computed as integers. These two ask for a line to be
+ * brought to the second-level cache, and to the first. */
+INLINE void prefetch_far(uintptr_t address) {
     __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
+INLINE void prefetch_near(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 3); // NOLINT(performance-no-int-to-ptr)
+}
+
+INLINE uintptr_t address_of(row r, int64_t x) {
+    return (uintptr_t)r.data + (uintptr_t)(x * size_of_type(r.type));
 }
 
 #endif

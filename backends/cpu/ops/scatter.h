@@ -1,12 +1,12 @@
 /* Bilinear scattering without atomics, for softsplat and AdaCoF's input gradient.
  *
- * A thread owns a band of target rows, which it keeps as quads with a border of one cell all round.
+ * A thread owns a band of target rows, which it keeps as cells with a border of one cell all round.
  * It looks through the source rows that can reach the band, a vector at a time, and adds the pixels
  * that do. Every cell so receives its terms in the order of the source, whatever the bands are. */
 #ifndef AVK_CPU_OPS_SCATTER_H
 #define AVK_CPU_OPS_SCATTER_H
 
-#include "backends/cpu/ops/quads.h"
+#include "backends/cpu/ops/cells.h"
 
 /* The least and the greatest of some target rows, NaNs aside. */
 typedef struct extent {
@@ -42,14 +42,15 @@ typedef struct bands {
     tiling tiling;
 } bands;
 
-/* `extra` floats of scratch memory for each cell follow the cells. */
-static inline bands cut_bands(const avk_call *call, const avk_tensor *image, int64_t extra) {
-    enum { LEAST_ROWS = 4, BAND_BYTES = 512 << 10 /* half a second-level cache */ };
-    bands b = {image->shape[2], image->shape[3], .pitch = avk_round_up(image->shape[3], 16) + 4};
-    const int64_t fit = BAND_BYTES / (int64_t)sizeof(quad) / b.pitch;
+/* Cells have at most `depth` channels. `extra` floats of scratch memory for each follow them. */
+static inline bands cut_bands(const avk_call *call, const avk_tensor *image, int depth,
+                              int64_t extra) {
+    enum { LEAST_ROWS = 4, MOST_ROWS = 32, BAND_BYTES = 2 << 20 };
+    bands b = {image->shape[2], image->shape[3], .pitch = avk_round_up(image->shape[3], LINE) + 4};
+    const int64_t fit = avk_min(BAND_BYTES / (int64_t)sizeof(float) / depth / b.pitch, MOST_ROWS);
     b.rows = avk_min(rows_per_item(call, image->shape[0], b.height, LEAST_ROWS, fit), b.height);
     b.count = avk_ceil_div(b.height, b.rows);
-    b.tiling = (tiling){image->shape[0] * b.count, (b.rows + 2) * b.pitch * (QUAD + extra)};
+    b.tiling = (tiling){image->shape[0] * b.count, (b.rows + 2) * b.pitch * (depth + extra)};
     return b;
 }
 
@@ -60,7 +61,7 @@ static inline bool can_cut_bands(const avk_tensor *image) {
 
 typedef struct band {
     int64_t n, top, rows, pitch;
-    quad *cells; /* from row top - 1 and column -1 on */
+    float *cells; /* from row top - 1 and column -1 on */
 } band;
 
 static inline band band_at(const bands *b, int64_t item, void *scratch) {
@@ -68,13 +69,13 @@ static inline band band_at(const bands *b, int64_t item, void *scratch) {
     return (band){item, top, avk_min(b->rows, b->height - top), b->pitch, scratch};
 }
 
-static inline void clear_band(const band *b) {
-    memset(b->cells, 0, (size_t)((b->rows + 2) * b->pitch) * sizeof(quad));
+static inline void clear_band(const band *b, int depth) {
+    memset(b->cells, 0, (size_t)((b->rows + 2) * b->pitch * depth) * sizeof(float));
 }
 
-/* The cell of column 0 in the band's row r. */
-INLINE quad *cells_of(const band *b, int64_t r) {
-    return b->cells + (r + 1) * b->pitch + 1;
+/* The cell in the band's row r and column x. */
+INLINE void *cell_of(const band *b, int depth, int64_t r, int64_t x) {
+    return b->cells + ((r + 1) * b->pitch + x + 1) * depth;
 }
 
 static inline bool may_reach(const band *b, extent upper_rows) {
@@ -96,18 +97,25 @@ INLINE ivec cell_at(const band *b, vec y, vec x) {
     return to_int(vfma(y - (float)(b->top - 1), splat((float)b->pitch), x + 1));
 }
 
-/* Adds the lanes in `hits` of four channels' vectors. */
-INLINE void scatter(const band *b, const footprints *f, unsigned hits, const vec *channels) {
-    quad values[LANES];
-    to_quads(values, channels);
-    quad *upper = b->cells, *lower = upper + b->pitch;
+INLINE void add_to_cell(float *cell, const float *value, int depth, float share) {
+    if (depth == QUAD)
+        *(quad *)cell = qfma(*(const quad *)value, share, *(quad *)cell);
+    else
+        UNROLLED(v, LINE / LANES)
+            ((vec *)cell)[v] = vfma(((const vec *)value)[v], splat(share), ((vec *)cell)[v]);
+}
+
+/* Adds the lanes in `hits` of `depth` channels' vectors. */
+INLINE void scatter(const band *b, int depth, const footprints *f, unsigned hits,
+                    const vec *channels) {
+    _Alignas(CACHE_LINE) float values[LANES * LINE];
+    to_cells(values, depth, channels);
+    float *upper = b->cells, *lower = upper + b->pitch * depth;
     for (; hits; hits &= hits - 1) {
-        const size_t lane = (size_t)__builtin_ctz(hits), cell = (uint32_t)f->cell.int_at[lane];
-        const quad value = values[lane];
-        UNROLLED(k, CORNERS) {
-            quad *to = (k < 2 ? upper : lower) + cell + k % 2;
-            *to = qfma(value, f->shares[k].at[lane], *to);
-        }
+        const size_t lane = (unsigned)__builtin_ctz(hits), cell = (uint32_t)f->cell.int_at[lane];
+        UNROLLED(k, CORNERS)
+            add_to_cell((k < 2 ? upper : lower) + (cell + k % 2) * depth, values + lane * depth,
+                        depth, f->shares[k].at[lane]);
     }
 }
 

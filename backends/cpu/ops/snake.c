@@ -6,20 +6,18 @@ enum { COST_PER_VECTOR = 70 };
 typedef struct job {
     const avk_alias_free_snake_desc *op;
     filters filters;
-    bool streams;
+    
 } job;
 
-typedef float phase_arrays[PHASES][SPAN / HALO * HALO];
-
-static void activate(phase_arrays s, const float *x, int64_t pairs, const filters *f, scales by) {
-    const filter up[] = {forwards(f->up[0]), forwards(f->up[1])};
+static void activate(phase_arrays s, int64_t pairs, scales by, row input, row output) {
     const vec rate = splat((float)(by.a / PI));
     const vec gain = splat((float)(1 / (by.b + AVK_SNAKE_EPSILON)));
     for (int64_t p = 0; p < pairs; p += LANES) {
-        const vec u[] = {apply(&up[0], x + p), apply(&up[1], x + p)};
+        prefetch_near(address_of(input, p + LEAD));
+        prefetch_near(address_of(output, p + BLOCK));
         UNROLLED(phase, PHASES) {
-            const vec sine = sin_half_turns(reduce_half_turns(u[phase] * rate));
-            store(s[phase] + p, vfma(sine * gain, sine, u[phase]));
+            const vec u = load(s[phase] + p), sine = sin_half_turns(reduce_half_turns(u * rate));
+            store(s[phase] + p, vfma(sine * gain, sine, u));
         }
     }
 }
@@ -47,13 +45,14 @@ static void do_segments(const void *argument, int64_t begin, int64_t end, int th
         const segment at = segment_at(&op->input, item);
         const scales by = scales_of(&op->alpha, &op->beta, op->linear_scale, at.c);
         const row input = row_of(&op->input, at.n, at.c, 0);
-        const row output = streaming(row_of(&op->output, at.n, at.c, 0), j->streams);
+        const row output = row_of(&op->output, at.n, at.c, 0);
         for (int64_t t = at.begin; t < at.end; t += BLOCK) {
             const int64_t count = avk_min(BLOCK, at.end - t);
             const int64_t pairs = avk_round_up(avk_round_up(count, LANES) + TAPS - 1, LANES);
             const float *x =
                 samples_of(input, length, t - 5, pairs + TAPS - 1, REPEAT_ENDS, buffer);
-            activate(s, x, pairs, &j->filters, by);
+            filter_twice(s, x, pairs, forwards(j->filters.up[0]), forwards(j->filters.up[1]));
+            activate(s, pairs, by, advanced(input, t), advanced(output, t));
             repeat_ends(s, t - 2, pairs, length);
             downsample(advanced(output, t), count, s, &j->filters);
         }
@@ -62,7 +61,7 @@ static void do_segments(const void *argument, int64_t begin, int64_t end, int th
 
 static void forward(const avk_call *call) {
     const avk_alias_free_snake_desc *op = call->desc;
-    const job j = {op, read_filters(&op->up, &op->down), worth_streaming(&op->output)};
+    const job j = {op, read_filters(&op->up, &op->down)};
     avk_parallel_for(call, segment_count(&op->input), segment_cost(&op->input, COST_PER_VECTOR),
                      do_segments, &j);
 }

@@ -3,7 +3,9 @@
  * Upsampled values are taken in pairs: pair p is (u[2p - 1], u[2p]), and both of its phases filter
  * the same six samples x[p - 3 .. p + 2]. Output t in turn filters the six pairs t - 2 .. t + 3. So
  * with the phases in two arrays, every step is a short filter over unaligned loads, and no lanes
- * are ever shuffled. A row is done in blocks whose arrays stay in the first-level cache. */
+ * are ever shuffled. A row is done in blocks whose arrays stay in the first-level cache.
+ * Each step is a loop of its own: one long chain of dependent operations would leave units idle.
+ * The loop over the sines loads little, so it prefetches the next blocks' input and output. */
 #ifndef AVK_CPU_OPS_SNAKE_H
 #define AVK_CPU_OPS_SNAKE_H
 
@@ -13,10 +15,11 @@
 enum {
     PHASES = 2,
     TAPS = AVK_SNAKE_TAPS / PHASES,
-    BLOCK = 512,
-    SEGMENT = 8 * BLOCK,            /* an item */
-    HALO = LANES > 4 ? LANES : 4,   /* pairs on either side of a block, in whole vectors */
-    SPAN = BLOCK + 3 * HALO + TAPS, /* a block's array, with room for the filters to overshoot */
+    BLOCK = 256,
+    LEAD = 2 * BLOCK,             /* how far ahead input is prefetched */
+    SEGMENT = 16 * BLOCK,          /* an item */
+    HALO = LANES > 4 ? LANES : 4, /* pairs on either side of a block, in whole vectors */
+    SPAN = BLOCK + 5 * HALO,      /* a block's array, with room for the filters to overshoot */
 };
 
 #define PI 3.14159265358979323846
@@ -64,6 +67,23 @@ INLINE vec apply(const filter *f, const float *from) {
     vec sum = f->taps[0] * load(from);
     UNROLLED(q, TAPS - 1) sum = vfma(f->taps[q + 1], load(from + q + 1), sum);
     return sum;
+}
+
+typedef float phase_arrays[PHASES][SPAN];
+
+/* Filters the same samples for both phases.  */
+INLINE void filter_twice(phase_arrays to, const float *from, int64_t count, filter first,
+                         filter second) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec sums[PHASES];
+        UNROLLED(q, TAPS) {
+            const vec sample = load_once(from + i + q);
+            sums[0] = q ? vfma(first.taps[q], sample, sums[0]) : first.taps[q] * sample;
+            sums[1] = q ? vfma(second.taps[q], sample, sums[1]) : second.taps[q] * sample;
+        }
+        store(to[0] + i, sums[0]);
+        store(to[1] + i, sums[1]);
+    }
 }
 
 typedef enum padding { REPEAT_ENDS, ZEROS } padding;

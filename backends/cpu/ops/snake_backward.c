@@ -19,12 +19,12 @@ typedef struct job {
     const avk_alias_free_snake_backward_desc *op;
     filters filters;
     sums *of_segments; /* NULL if neither parameter's gradient is wanted */
-    bool streams;
+    
 } job;
 
-/* One block. The arrays hold ds and then du, from pair begin - HALO on. */
+/* One block. `grads` holds ds and then du. The arrays run from pair begin - HALO on. */
 typedef struct block {
-    _Alignas(vec) float grads[PHASES][SPAN / HALO * HALO + HALO];
+    _Alignas(vec) phase_arrays grads, u;
     int64_t begin, count, length;
     int64_t own; /* the pairs that count towards this block's sums, in whole vectors */
 } block;
@@ -41,15 +41,6 @@ static int64_t place_of(const block *b, int64_t pair) {
 
 static int64_t pairs_of(const block *b) {
     return b->own + 2 * HALO;
-}
-
-static void spread_gradient(block *b, const float *grad, const filters *f) {
-    const filter down[] = {backwards(f->down[0]), backwards(f->down[1])};
-    for (int64_t i = 0, pairs = pairs_of(b); i < pairs; i += LANES) {
-        const vec ds[] = {apply(&down[0], grad + i), apply(&down[1], grad + i)};
-        store(b->grads[0] + i, ds[0]);
-        store(b->grads[1] + i, ds[1]);
-    }
 }
 
 /* The first and last s also stand for all those beyond them. */
@@ -74,13 +65,13 @@ static void clear_beyond_ends(block *b) {
 }
 
 /* Turns ds into du. */
-static void pass_activation(block *b, const float *x, const filters *f, scales by, sums *total) {
-    const filter up[] = {forwards(f->up[0]), forwards(f->up[1])};
+static void pass_activation(block *b, scales by, const row *rows, sums *total) {
     const vec rate = splat((float)(by.a / PI));
     const vec gain = splat((float)(2 * by.a / (by.b + AVK_SNAKE_EPSILON)));
     vec by_a = splat(0), by_b = splat(0);
     for (int64_t i = 0, own = b->own; i < own + 2 * HALO; i += LANES) {
-        const vec u[] = {apply(&up[0], x + i), apply(&up[1], x + i)};
+        UNROLLED(r, 3) prefetch_near(address_of(rows[r], b->begin + LEAD + i));
+        const vec u[] = {load(b->u[0] + i), load(b->u[1] + i)};
         UNROLLED(phase, PHASES) {
             const vec angle = reduce_half_turns(u[phase] * rate), ds = load(b->grads[phase] + i);
             const vec sine = sin_half_turns(angle), by_sine = ds * sine;
@@ -127,7 +118,10 @@ static sums do_segment(const job *j, segment at) {
     const scales by = scales_of(&op->alpha, &op->beta, op->linear_scale, at.c);
     const row input = row_of(&op->input, at.n, at.c, 0);
     const row grad = row_of(&op->grad_output, at.n, at.c, 0);
-    vec buffer[SPAN / LANES + 1];
+    const row output = avk_present(&op->grad_input)
+                           ? row_of(&op->grad_input, at.n, at.c, 0)
+                           : input;
+    vec buffer[SPAN / LANES];
     sums total = {0};
     block b;
     b.length = op->input.shape[2];
@@ -135,15 +129,16 @@ static sums do_segment(const job *j, segment at) {
         b.count = avk_min(BLOCK, at.end - b.begin);
         b.own = avk_round_up(b.count + (b.begin + b.count == b.length), LANES);
         const int64_t first = b.begin - HALO - REACH, count = pairs_of(&b) + TAPS - 1;
-        spread_gradient(&b, samples_of(grad, b.length, first, count, ZEROS, buffer), f);
+        filter_twice(b.grads, samples_of(grad, b.length, first, count, ZEROS, buffer), pairs_of(&b),
+                     backwards(f->down[0]), backwards(f->down[1]));
         gather_ends(&b, grad, f);
         clear_beyond_ends(&b);
-        pass_activation(&b, samples_of(input, b.length, first, count, REPEAT_ENDS, buffer), f, by,
-                        &total);
+        filter_twice(b.u, samples_of(input, b.length, first, count, REPEAT_ENDS, buffer),
+                     pairs_of(&b), forwards(f->up[0]), forwards(f->up[1]));
+        pass_activation(&b, by, (row[]){input, grad, output}, &total);
         if (!avk_present(&op->grad_input)) continue;
         clear_beyond_ends(&b); /* 0 times a NaN of x */
-        const row output = advanced(row_of(&op->grad_input, at.n, at.c, 0), b.begin);
-        write_gradient(&b, streaming(output, j->streams), f);
+        write_gradient(&b, advanced(output, b.begin), f);
     }
     return total;
 }
@@ -191,8 +186,7 @@ static void backward(const avk_call *call) {
     enum { COST_PER_CHANNEL = 200 };
     const avk_alias_free_snake_backward_desc *op = call->desc;
     const int64_t segments = segment_count(&op->input), channels = op->input.shape[1];
-    const job j = {op, read_filters(&op->up, &op->down), workspace(call) ? call->workspace : NULL,
-                   worth_streaming(&op->grad_input)};
+    const job j = {op, read_filters(&op->up, &op->down), workspace(call) ? call->workspace : NULL};
     avk_parallel_for(call, segments, segment_cost(&op->input, COST_PER_VECTOR), do_segments, &j);
     if (j.of_segments)
         avk_parallel_for(call, channels, COST_PER_CHANNEL + segments / channels, finish_channels,

@@ -1,10 +1,10 @@
 /* Forward warping: each pixel adds weight x input, bilinearly, around (x, y) + flow, and the sums
  * are divided by the weight that landed.
  *
- * scatter.h gives the tiling. A band is filled once for the weights and once for each four
- * channels, and divided as it is written. The backward pass splats again, keeps for each target
- * pixel gain = 1 / divisor        drag = sum over c of grad[c] output[c] and then gathers: a corner
- * pulls on its source by gain (sum over c of grad[c] input[c] - drag). */
+ * scatter.h gives the tiling. A band is filled once for the weights and once for each cell's worth
+ * of channels, and divided as it is written. The backward pass splats in the same way, but keeps
+ * only this of each target pixel:
+ *     gain = 1 / divisor        drag = sum over c of grad[c] output[c] */
 #include "backends/cpu/ops/softsplat.h"
 
 typedef struct job {
@@ -12,9 +12,10 @@ typedef struct job {
     bands bands;
     extent *extents; /* of each source row's upper target rows */
     void *scratch;
+    bool streams;
 } job;
 
-enum { WEIGHTS = -1 }; /* in place of a group of channels */
+enum { WEIGHTS = -QUAD }; /* in place of a first channel */
 
 static void measure_rows(const void *argument, int64_t begin, int64_t end, int thread) {
     (void)thread;
@@ -29,11 +30,16 @@ static void measure_rows(const void *argument, int64_t begin, int64_t end, int t
     }
 }
 
-static void splat_row(const job *j, band b, int64_t group, int64_t y) {
+/* Where a vector hits, the one below it probably will, so that is prefetched. */
+INLINE void splat_row(const job *j, band b, int64_t first, int depth, int64_t y) {
     const splatting *s = j->splat;
     const int64_t width = j->bands.width;
     const row flow_x = row_of(s->flow, b.n, 0, y), flow_y = row_of(s->flow, b.n, 1, y);
-    const quad_row input = quad_row_of(s->input, b.n, avk_max(group, 0), y);
+    const channel_rows input = channel_rows_of(s->input, b.n, avk_max(first, 0), y);
+    const int64_t under = avk_min(y + 1, j->bands.height - 1);
+    const row next = row_of(s->input, b.n, avk_max(first, 0), under),
+              next_flow = row_of(s->flow, b.n, 0, under);
+    const int64_t count = first == WEIGHTS ? 0 : avk_min(input.count, depth);
     for (int64_t x = 0; x < width; x += LANES) {
         const axis down = land(get_until(flow_y, x, width), splat((float)y));
         unsigned hits = lanes_of(reaching(&b, down.first)) & lanes_until(x, width);
@@ -43,19 +49,26 @@ static void splat_row(const job *j, band b, int64_t group, int64_t y) {
             lanes_of(at_least(across.first, splat(-1)) & below(across.first, splat((float)width)));
         footprints f = {.cell.ints = cell_at(&b, down.first, across.first)};
         set_shares(&f, down.shares[0], down.shares[1], across.shares[0], across.shares[1]);
-        vec channels[QUAD] = {splat(1), splat(0), splat(0), splat(0)};
-        if (group != WEIGHTS) get_channels(channels, &input, x, width);
         const vec weight = weight_of(s, b.n, y, x);
-        UNROLLED(c, QUAD) channels[c] *= weight;
-        scatter(&b, &f, hits, channels);
+        vec channels[LINE];
+        if (depth == QUAD && first == WEIGHTS) {
+            UNROLLED(c, QUAD) channels[c] = weight;
+        } else {
+            get_channels(channels, depth, &input, x, width);
+            UNROLLED(c, depth) channels[c] *= weight;
+        }
+        prefetch_far(address_of(next_flow, x));
+        for (int64_t c = 0; c < count; c++)
+            prefetch_far(address_of(next, c * input.stride + x));
+        scatter(&b, depth, &f, hits, channels);
     }
 }
 
-static void splat_band(const job *j, const band *b, int64_t group) {
+INLINE void splat_band(const job *j, const band *b, int64_t first, int depth) {
     const extent *extents = j->extents + b->n * j->bands.height;
-    clear_band(b);
+    clear_band(b, depth);
     for (int64_t y = 0; y < j->bands.height; y++)
-        if (may_reach(b, extents[y])) splat_row(j, *b, group, y);
+        if (may_reach(b, extents[y])) splat_row(j, *b, first, depth, y);
 }
 
 /* Where the rule replaces the total weight by a constant. */
@@ -75,7 +88,7 @@ static void keep_totals(const job *j, const band *b, int64_t r, float *totals) {
     const splatting *s = j->splat;
     for (int64_t x = 0, width = j->bands.width; x < width; x += LANES) {
         vec sums[QUAD];
-        from_quads(sums, cells_of(b, r) + x);
+        from_cells(sums, QUAD, cell_of(b, QUAD, r, x));
         store(totals + x, sums[0]);
         if (s->output) continue;
         put_until(row_of(&s->gain, b->n, 0, b->top + r), x, width, 1 / divisor_of(s->eps, sums[0]));
@@ -83,67 +96,87 @@ static void keep_totals(const job *j, const band *b, int64_t r, float *totals) {
     }
 }
 
-static void write_output(const job *j, const band *b, int64_t group, int64_t r,
+INLINE void write_output(const job *j, const band *b, int64_t first, int depth, int64_t r,
                          const float *totals) {
     const splatting *s = j->splat;
-    quad_row output = quad_row_of(s->output, b->n, group, b->top + r);
-    const bool streams = worth_streaming(s->output);
-    UNROLLED(c, QUAD) output.of[c] = streaming(output.of[c], streams);
+    channel_rows output = channel_rows_of(s->output, b->n, first, b->top + r);
+    output.first =
+        streaming(output.first, j->streams && (depth == QUAD || sizeof(vec) == CACHE_LINE));
     for (int64_t x = 0, width = j->bands.width; x < width; x += LANES) {
-        vec sums[QUAD];
-        from_quads(sums, cells_of(b, r) + x);
+        vec sums[LINE];
+        from_cells(sums, depth, cell_of(b, depth, r, x));
         if (s->mode != AVK_SPLAT_SUM) {
             const vec gain = 1 / divisor_of(s->eps, load(totals + x));
-            UNROLLED(c, QUAD) sums[c] *= gain;
+            UNROLLED(c, depth) sums[c] *= gain;
         }
-        put_channels(&output, x, width, sums);
+        put_channels(&output, depth, x, width, sums);
     }
 }
 
-static void add_drag(const job *j, const band *b, int64_t group, int64_t r, const float *totals) {
+INLINE void add_drag(const job *j, const band *b, int64_t first, int depth, int64_t r,
+                     const float *totals) {
     const splatting *s = j->splat;
-    const quad_row grad = quad_row_of(s->grad, b->n, group, b->top + r);
+    const channel_rows grad = channel_rows_of(s->grad, b->n, first, b->top + r);
     const row drag = row_of(&s->drag, b->n, 0, b->top + r);
     for (int64_t x = 0, width = j->bands.width; x < width; x += LANES) {
         const vec total = load(totals + x), gain = 1 / divisor_of(s->eps, total);
-        vec sums[QUAD], grads[QUAD], sum = get_until(drag, x, width);
-        from_quads(sums, cells_of(b, r) + x);
-        get_channels(grads, &grad, x, width);
-        UNROLLED(c, QUAD)
+        vec sums[LINE], grads[LINE], sum = get_until(drag, x, width);
+        from_cells(sums, depth, cell_of(b, depth, r, x));
+        get_channels(grads, depth, &grad, x, width);
+        UNROLLED(c, depth)
             if (c < grad.count) sum = vfma(grads[c], sums[c] * gain, sum);
         put_until(drag, x, width, pick(is_guarded(s->eps, total), splat(0), sum));
     }
 }
 
+INLINE void do_channels(const job *j, const band *b, int64_t first, int depth, float *totals) {
+    splat_band(j, b, first, depth);
+    for (int64_t r = 0; r < b->rows; r++, totals += b->pitch)
+        if (first == WEIGHTS)
+            keep_totals(j, b, r, totals);
+        else if (j->splat->output)
+            write_output(j, b, first, depth, r, totals);
+        else
+            add_drag(j, b, first, depth, r, totals);
+}
+
+/* Deep cells share each pixel's geometry among more channels. They pay when over half full. */
+static int depth_for(int64_t channels) {
+    return LANES > 1 && channels > LINE / 2 ? LINE : QUAD;
+}
+
 static void do_bands(const void *argument, int64_t begin, int64_t end, int thread) {
     const job *j = argument;
     const splatting *s = j->splat;
-    const int64_t groups = s->output || s->grad ? avk_ceil_div(s->input->shape[1], QUAD) : 0;
+    const int64_t channels = s->output || s->grad ? s->input->shape[1] : 0;
     for (int64_t item = begin; item < end; item++) {
         const band b = band_at(&j->bands, item, scratch_of(j->scratch, &j->bands.tiling, thread));
-        float *totals = (float *)(b.cells + (b.rows + 2) * b.pitch);
-        for (int64_t group = s->mode == AVK_SPLAT_SUM ? 0 : WEIGHTS; group < groups; group++) {
-            splat_band(j, &b, group);
-            for (int64_t r = 0; r < b.rows; r++)
-                if (group == WEIGHTS)
-                    keep_totals(j, &b, r, totals + r * b.pitch);
-                else if (s->output)
-                    write_output(j, &b, group, r, totals + r * b.pitch);
-                else
-                    add_drag(j, &b, group, r, totals + r * b.pitch);
+        float *totals = b.cells + (b.rows + 2) * b.pitch * depth_for(s->input->shape[1]);
+        for (int64_t first = s->mode == AVK_SPLAT_SUM ? 0 : WEIGHTS; first < channels;) {
+            const int depth = first == WEIGHTS ? QUAD : depth_for(channels - first);
+            if (depth == QUAD)
+                do_channels(j, &b, first, QUAD, totals);
+            else
+                do_channels(j, &b, first, LINE, totals);
+            first += depth;
         }
     }
 }
 
+static bands bands_of(const avk_call *call, const avk_tensor *input) {
+    return cut_bands(call, input, depth_for(input->shape[1]), 1);
+}
+
 size_t splat_workspace(const avk_call *call, const avk_tensor *input) {
-    const bands b = cut_bands(call, input, 1);
+    const bands b = bands_of(call, input);
     return workspace_of(call, &b.tiling) + (size_t)(input->shape[0] * b.height) * sizeof(extent);
 }
 
 void splat_all(const avk_call *call, const splatting *s, void *workspace) {
     enum { COST_PER_QUAD = 30 };
-    job j = {s, cut_bands(call, s->input, 1), .scratch = workspace};
+    job j = {s, bands_of(call, s->input), .scratch = workspace};
     const bands *b = &j.bands;
+    j.streams = s->output && worth_streaming(s->output) && s->output->strides[1] % LINE == 0;
     j.extents = (extent *)((char *)workspace + workspace_of(call, &b->tiling));
     avk_parallel_for(call, s->input->shape[0] * b->height, b->width, measure_rows, &j);
     avk_parallel_for(call, b->tiling.items,

@@ -7,8 +7,8 @@
  * The slope is `other` for correlation, and +-1 for costvol. There the sum is twice that of the
  * weights where one >= two, less that of all weights: a comparison and a masked addition a term.
  *
- * volume.h gives the tiling. An item's weights are packed as [vector, dy, dx, row], and each serves
- * GROUP channels when it is loaded. */
+ * volume.h gives the tiling. The weights of one vector of pixels are packed as [dy, dx, row] and
+ * stay in the first-level cache while the channels go by, GROUP at a time. */
 #include <float.h>
 
 #include "backends/cpu/ops/volume.h"
@@ -26,28 +26,27 @@ typedef struct job {
     bool streams;
 } job;
 
-/* Each vector's weights are followed by their sums. A row below the image gets zeros. */
-static void pack_weights(const job *j, const place *p, int r, vec *weights) {
+/* Row r's weights at column x, followed by their sum. A row below the image gets zeros. */
+static void pack_weights(const job *j, const place *p, int r, int64_t x, vec *to) {
     const strips *s = &j->strips;
-    const int64_t planes = s->side * s->side, step = (planes + 1) * ROWS;
-    for (int64_t dy = -s->radius, plane = 0; dy <= s->radius; dy++)
-        for (int64_t dx = -s->radius; dx <= s->radius; dx++, plane++) {
-            const int64_t y = p->y + r + (j->for_two ? dy : 0);
-            const bool inside = y >= 0 && y < s->height;
-            const row grad =
-                row_of(j->grad, p->n, j->for_two ? planes - 1 - plane : plane, inside ? y : 0);
-            read_row(weights + plane * ROWS + r, step, p->vectors, grad,
-                     j->for_two ? p->x + dx : p->x, inside ? s->width : 0);
-        }
-    for (int64_t v = 0; j->slope != OTHER && v < p->vectors; v++) {
-        vec total = splat(0), *weight = weights + v * step + r;
-        for (int64_t dy = 0; dy < s->side; dy++) {
-            vec line = splat(0);
-            for (int64_t dx = 0; dx < s->side; dx++, weight += ROWS) line += *weight;
-            total += line;
-        }
-        *weight = total;
+    const int64_t side = s->side, width = s->width, shift = j->for_two;
+    const int64_t step = j->for_two ? -j->grad->strides[1] : j->grad->strides[1];
+    const int64_t left = p->x + x - shift * s->radius;
+    const bool whole = left >= 0 && left + shift * side + LANES <= width;
+    vec total = splat(0);
+    for (int64_t dy = 0; dy < side; dy++) {
+        const int64_t y = p->y + r + shift * (dy - s->radius);
+        const bool inside = y >= 0 && y < s->height;
+        const row first = row_of(j->grad, p->n, j->for_two ? (side - dy) * side - 1 : dy * side, inside ? y : 0);
+        vec line = splat(0);
+        for (int64_t dx = 0; dx < side; dx++, to += ROWS) {
+const row plane = advanced(first, dx * step);
+*to = inside && whole ? get(plane, left + dx * shift) : get_padded(plane, left + dx * shift, inside ? width : 0);
+line += *to;
+}
+total += line;
     }
+    *to = total;
 }
 
 static void look_ahead(lookahead *next, const job *j, const place *p) {
@@ -95,63 +94,61 @@ INLINE void add_line(block *b, const float *other, int64_t pitch, const vec *wei
         }
 }
 
-INLINE void gather(const job *j, const place *p, vec *ring, int64_t first, int count, slope kind,
-                   lookahead *next) {
+INLINE void gather(const job *j, const place *p, vec *ring, int64_t x, int64_t first, int count, slope kind, lookahead *next) {
     const strips *s = &j->strips;
     const int64_t side = s->side, pitch = s->pitch * LANES, columns = p->columns;
-    const vec share = splat((kind == SIGN_FOR_TWO ? -1 : 1) / (float)s->channels);
     const vec *weights = after_ring(s, ring);
-    const float *top = (const float *)ring_row(s, ring, p, 0), *end = (const float *)weights;
-    row centres[ROWS][GROUP], outputs[ROWS][GROUP];
-    for (int r = 0; r < ROWS; r++)
-        for (int c = 0; c < count; c++) {
-            centres[r][c] = row_in(j->centre, p, first + c, avk_min(r, p->rows - 1));
-            outputs[r][c] =
-                streaming(row_in(j->gradient, p, first + c, avk_min(r, p->rows - 1)), j->streams);
+    block b;
+    UNROLLED(r, ROWS) {
+        const row centre = row_in(j->centre, p, first, avk_min(r, p->rows - 1));
+        UNROLLED(c, count) {
+            b.sums[r][c] = b.centres[r][c] = splat(0);
+            if (kind != OTHER) b.centres[r][c] = comparable(get_until(advanced(centre, c * j->centre->strides[1]), x, columns), kind);
         }
-    for (int64_t x = 0; x < columns; x += LANES, weights += (side * side + 1) * ROWS) {
-        block b;
-        UNROLLED(r, ROWS)
-            UNROLLED(c, count) {
-                b.sums[r][c] = splat(0);
-                b.centres[r][c] = kind == OTHER
-                                      ? splat(0)
-                                      : comparable(get_until(centres[r][c], x, columns), kind);
-            }
-        const float *line = top;
-        for (int64_t down = 0; down < s->slots; down++) {
-            const float *other = line + first * pitch + x;
-            const vec *at = weights + down * side * ROWS;
-            prefetch_some(next);
-            if (ROWS == 2 && down == 0)
-                add_line(&b, other, pitch, at, side, 0, 1, count, kind);
-            else if (ROWS == 2 && down == side)
-                add_line(&b, other, pitch, at, side, 1, 2, count, kind);
-            else
-                add_line(&b, other, pitch, at, side, 0, ROWS, count, kind);
-            line += s->channels * pitch;
-            if (line == end) line = (const float *)ring;
+    }
+    const float *line = (const float *)ring_row(s, ring, p, 0);
+    for (int64_t down = 0; down < s->slots; down++) {
+        const float *other = line + first * pitch + x;
+        const vec *at = weights + down * side * ROWS;
+        prefetch_some(next);
+        UNROLLED(c, count) { /* the next group's two lines */
+const uintptr_t ahead = (uintptr_t)other + (uintptr_t)((c + GROUP) * pitch) * sizeof(float);
+prefetch_near(ahead);
+prefetch_near(ahead + CACHE_LINE);
+}
+if (ROWS == 2 && down == 0)
+            add_line(&b, other, pitch, at, side, 0, 1, count, kind);
+        else if (ROWS == 2 && down == side)
+            add_line(&b, other, pitch, at, side, 1, 2, count, kind);
+        else
+            add_line(&b, other, pitch, at, side, 0, ROWS, count, kind);
+        line += s->channels * pitch;
+        if (line == (const float *)weights) line = (const float *)ring;
+    }
+    const vec share = splat((kind == SIGN_FOR_TWO ? -1 : 1) / (float)s->channels);
+    UNROLLED(r, ROWS) {
+        if (r >= p->rows) continue;
+        const row output = streaming(row_in(j->gradient, p, first, r), j->streams);
+        UNROLLED(c, count) {
+            const vec sum = b.sums[r][c], rest = weights[side * side * ROWS + r] - sum;
+            put_until(advanced(output, c * j->gradient->strides[1]), x, columns, (kind == OTHER ? sum : sum - rest) * share);
         }
-        UNROLLED(r, ROWS)
-            UNROLLED(c, count) {
-                const vec sum = b.sums[r][c], rest = weights[side * side * ROWS + r] - sum;
-                if (r < p->rows)
-                    put_until(outputs[r][c], x, columns,
-                              (kind == OTHER ? sum : sum - rest) * share);
-            }
     }
 }
 
-/* The last group overlaps the one before, if there is one. */
+/* The last group of channels overlaps the one before, if there is one. */
 INLINE void gather_channels(const job *j, const place *p, vec *ring, slope kind) {
     const int64_t channels = j->strips.channels;
     lookahead next;
     look_ahead(&next, j, p);
-    if (channels < GROUP)
-        for (int64_t c = 0; c < channels; c++) gather(j, p, ring, c, 1, kind, &next);
-    else
-        for (int64_t c = 0; c < channels; c += GROUP)
-            gather(j, p, ring, avk_min(c, channels - GROUP), GROUP, kind, &next);
+    for (int64_t x = 0; x < p->columns; x += LANES) {
+        for (int r = 0; r < ROWS; r++) pack_weights(j, p, r, x, after_ring(&j->strips, ring) + r);
+        if (channels < GROUP)
+            for (int64_t c = 0; c < channels; c++) gather(j, p, ring, x, c, 1, kind, &next);
+        else
+            for (int64_t c = 0; c < channels; c += GROUP)
+                gather(j, p, ring, x, avk_min(c, channels - GROUP), GROUP, kind, &next);
+    }
 }
 
 static void do_items(const void *argument, int64_t begin, int64_t end, int thread) {
@@ -161,7 +158,7 @@ static void do_items(const void *argument, int64_t begin, int64_t end, int threa
     for (int64_t item = begin; item < end; item++) {
         const place p = place_at(s, item);
         turn_ring(s, ring, j->other, &p, item == begin);
-        for (int r = 0; r < ROWS; r++) pack_weights(j, &p, r, after_ring(s, ring));
+        
         if (j->slope == OTHER)
             gather_channels(j, &p, ring, OTHER);
         else if (j->slope == SIGN_FOR_ONE)
@@ -175,7 +172,9 @@ static void do_items(const void *argument, int64_t begin, int64_t end, int threa
 static strips strips_of(const avk_call *call) {
     const avk_costvol_backward_desc *op = call->desc;
     const int64_t planes = op->grad_output.shape[1], side = avk_square_side(planes);
-    return cut_strips(&op->one, side, side, (planes + 1) * ROWS);
+    strips s = cut_strips(&op->one, side, side, 0);
+s.tiling.floats += (planes + 1) * ROWS * LANES;
+return s;
 }
 
 static bool accepts(const avk_call *call) {
@@ -200,7 +199,7 @@ static void backward(const avk_call *call, comparison compare) {
         if (!avk_present(j.gradient)) continue;
         if (compare == PRODUCT) j.slope = OTHER;
         j.workspace = call->workspace;
-        j.streams = worth_streaming(j.gradient) && sizeof(vec) == CACHE_LINE;
+        j.streams = worth_streaming(j.gradient) && sizeof(vec) == CACHE_LINE && j.gradient->strides[1] % LANES == 0;
         avk_parallel_for(call, s.tiling.items,
                          3 * ROWS * s.side * s.side * s.channels * s.columns / LANES, do_items, &j);
     }
