@@ -11,8 +11,8 @@ enum {
     BLOCK = 1 << 16,   /* elements */
     RUN = 1 << 13,     /* neighbours in memory that a block should take */
     MAX_SLAB = 1024,   /* channels in a block, whose sums stay in the first-level cache */
-    LEAD = 1024, /* elements; the hardware's prefetcher stops at each page's end */
-LEAST_TERMS = 128, /* for each channel of a block, so that the sums are small beside x */
+    LEAD = 1024,       /* elements; the hardware's prefetcher stops at each page's end */
+    LEAST_TERMS = 128, /* for each channel of a block, so that the sums are small beside x */
 };
 
 typedef struct job {
@@ -86,11 +86,10 @@ static void measure_across(const job *j, const block *b, double *sums, double *s
     memset(of, 0, (size_t)vectors * sizeof *of);
     for (int64_t y = b->first_row; y < b->end_row; y++) {
         const row x = row_at(&j->op->input, y, b->channel, 0);
-        for (int64_t v = 0; v < vectors; v++)
-            {
-prefetch_near(address_of(x, v * LANES + LEAD));
-accumulate(&of[v], get_until(x, v * LANES, channels) - origins[v]);
-}
+        for (int64_t v = 0; v < vectors; v++) {
+            prefetch_near(address_of(x, v * LANES + LEAD));
+            accumulate(&of[v], get_until(x, v * LANES, channels) - origins[v]);
+        }
     }
     for (int64_t v = 0; v < vectors; v++) {
         memcpy(sums + v * LANES, of[v].sums, sizeof of[v].sums);
@@ -109,9 +108,9 @@ static void measure_along(const job *j, const block *b, double *sums, double *sq
             moments m = {0};
             int64_t at = 0;
             for (; at + LANES <= columns; at += LANES) {
-prefetch_near(address_of(x, at + LEAD));
-accumulate(&m, get(x, at) - origin);
-}
+                prefetch_near(address_of(x, at + LEAD));
+                accumulate(&m, get(x, at) - origin);
+            }
             if (at < columns) {
                 const mask inside = below(lane_numbers(), splat((float)(columns - at)));
                 accumulate(&m, pick(inside, get_until(x, at, columns) - origin, splat(0)));
@@ -178,8 +177,8 @@ INLINE void nudge_row(const job *j, int64_t y, int64_t c, int64_t first, int64_t
     for (int64_t at = 0; at < count; at += LANES) {
         if (across) mean = load(means + at), slope = load(slopes + at), shift = load(shifts + at);
         prefetch_near(address_of(x, at + LEAD));
-prefetch_near(address_of(g, at + LEAD));
-const vec nudge = vfma(get_until(x, at, count) - mean, slope, shift);
+        prefetch_near(address_of(g, at + LEAD));
+        const vec nudge = vfma(get_until(x, at, count) - mean, slope, shift);
         const vec grad = get_until(g, at, count);
         put_until(output, at, count, vfma(vabs(grad), nudge, grad));
     }

@@ -6,7 +6,7 @@ enum { COST_PER_VECTOR = 70 };
 typedef struct job {
     const avk_alias_free_snake_desc *op;
     filters filters;
-    
+
 } job;
 
 static void activate(phase_arrays s, int64_t pairs, scales by, row input, row output) {

@@ -17,7 +17,7 @@ enum {
     TAPS = AVK_SNAKE_TAPS / PHASES,
     BLOCK = 256,
     LEAD = 2 * BLOCK,             /* how far ahead input is prefetched */
-    SEGMENT = 16 * BLOCK,          /* an item */
+    SEGMENT = 16 * BLOCK,         /* an item */
     HALO = LANES > 4 ? LANES : 4, /* pairs on either side of a block, in whole vectors */
     SPAN = BLOCK + 5 * HALO,      /* a block's array, with room for the filters to overshoot */
 };

@@ -19,7 +19,7 @@ typedef struct job {
     const avk_alias_free_snake_backward_desc *op;
     filters filters;
     sums *of_segments; /* NULL if neither parameter's gradient is wanted */
-    
+
 } job;
 
 /* One block. `grads` holds ds and then du. The arrays run from pair begin - HALO on. */
@@ -118,9 +118,8 @@ static sums do_segment(const job *j, segment at) {
     const scales by = scales_of(&op->alpha, &op->beta, op->linear_scale, at.c);
     const row input = row_of(&op->input, at.n, at.c, 0);
     const row grad = row_of(&op->grad_output, at.n, at.c, 0);
-    const row output = avk_present(&op->grad_input)
-                           ? row_of(&op->grad_input, at.n, at.c, 0)
-                           : input;
+    const row output =
+        avk_present(&op->grad_input) ? row_of(&op->grad_input, at.n, at.c, 0) : input;
     vec buffer[SPAN / LANES];
     sums total = {0};
     block b;

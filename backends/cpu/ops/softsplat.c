@@ -58,8 +58,7 @@ INLINE void splat_row(const job *j, band b, int64_t first, int depth, int64_t y)
             UNROLLED(c, depth) channels[c] *= weight;
         }
         prefetch_far(address_of(next_flow, x));
-        for (int64_t c = 0; c < count; c++)
-            prefetch_far(address_of(next, c * input.stride + x));
+        for (int64_t c = 0; c < count; c++) prefetch_far(address_of(next, c * input.stride + x));
         scatter(&b, depth, &f, hits, channels);
     }
 }

@@ -37,14 +37,16 @@ static void pack_weights(const job *j, const place *p, int r, int64_t x, vec *to
     for (int64_t dy = 0; dy < side; dy++) {
         const int64_t y = p->y + r + shift * (dy - s->radius);
         const bool inside = y >= 0 && y < s->height;
-        const row first = row_of(j->grad, p->n, j->for_two ? (side - dy) * side - 1 : dy * side, inside ? y : 0);
+        const row first =
+            row_of(j->grad, p->n, j->for_two ? (side - dy) * side - 1 : dy * side, inside ? y : 0);
         vec line = splat(0);
         for (int64_t dx = 0; dx < side; dx++, to += ROWS) {
-const row plane = advanced(first, dx * step);
-*to = inside && whole ? get(plane, left + dx * shift) : get_padded(plane, left + dx * shift, inside ? width : 0);
-line += *to;
-}
-total += line;
+            const row plane = advanced(first, dx * step);
+            *to = inside && whole ? get(plane, left + dx * shift)
+                                  : get_padded(plane, left + dx * shift, inside ? width : 0);
+            line += *to;
+        }
+        total += line;
     }
     *to = total;
 }
@@ -94,7 +96,8 @@ INLINE void add_line(block *b, const float *other, int64_t pitch, const vec *wei
         }
 }
 
-INLINE void gather(const job *j, const place *p, vec *ring, int64_t x, int64_t first, int count, slope kind, lookahead *next) {
+INLINE void gather(const job *j, const place *p, vec *ring, int64_t x, int64_t first, int count,
+                   slope kind, lookahead *next) {
     const strips *s = &j->strips;
     const int64_t side = s->side, pitch = s->pitch * LANES, columns = p->columns;
     const vec *weights = after_ring(s, ring);
@@ -103,7 +106,9 @@ INLINE void gather(const job *j, const place *p, vec *ring, int64_t x, int64_t f
         const row centre = row_in(j->centre, p, first, avk_min(r, p->rows - 1));
         UNROLLED(c, count) {
             b.sums[r][c] = b.centres[r][c] = splat(0);
-            if (kind != OTHER) b.centres[r][c] = comparable(get_until(advanced(centre, c * j->centre->strides[1]), x, columns), kind);
+            if (kind != OTHER)
+                b.centres[r][c] = comparable(
+                    get_until(advanced(centre, c * j->centre->strides[1]), x, columns), kind);
         }
     }
     const float *line = (const float *)ring_row(s, ring, p, 0);
@@ -112,11 +117,12 @@ INLINE void gather(const job *j, const place *p, vec *ring, int64_t x, int64_t f
         const vec *at = weights + down * side * ROWS;
         prefetch_some(next);
         UNROLLED(c, count) { /* the next group's two lines */
-const uintptr_t ahead = (uintptr_t)other + (uintptr_t)((c + GROUP) * pitch) * sizeof(float);
-prefetch_near(ahead);
-prefetch_near(ahead + CACHE_LINE);
-}
-if (ROWS == 2 && down == 0)
+            const uintptr_t ahead =
+                (uintptr_t)other + (uintptr_t)((c + GROUP) * pitch) * sizeof(float);
+            prefetch_near(ahead);
+            prefetch_near(ahead + CACHE_LINE);
+        }
+        if (ROWS == 2 && down == 0)
             add_line(&b, other, pitch, at, side, 0, 1, count, kind);
         else if (ROWS == 2 && down == side)
             add_line(&b, other, pitch, at, side, 1, 2, count, kind);
@@ -131,7 +137,8 @@ if (ROWS == 2 && down == 0)
         const row output = streaming(row_in(j->gradient, p, first, r), j->streams);
         UNROLLED(c, count) {
             const vec sum = b.sums[r][c], rest = weights[side * side * ROWS + r] - sum;
-            put_until(advanced(output, c * j->gradient->strides[1]), x, columns, (kind == OTHER ? sum : sum - rest) * share);
+            put_until(advanced(output, c * j->gradient->strides[1]), x, columns,
+                      (kind == OTHER ? sum : sum - rest) * share);
         }
     }
 }
@@ -158,7 +165,7 @@ static void do_items(const void *argument, int64_t begin, int64_t end, int threa
     for (int64_t item = begin; item < end; item++) {
         const place p = place_at(s, item);
         turn_ring(s, ring, j->other, &p, item == begin);
-        
+
         if (j->slope == OTHER)
             gather_channels(j, &p, ring, OTHER);
         else if (j->slope == SIGN_FOR_ONE)
@@ -173,8 +180,8 @@ static strips strips_of(const avk_call *call) {
     const avk_costvol_backward_desc *op = call->desc;
     const int64_t planes = op->grad_output.shape[1], side = avk_square_side(planes);
     strips s = cut_strips(&op->one, side, side, 0);
-s.tiling.floats += (planes + 1) * ROWS * LANES;
-return s;
+    s.tiling.floats += (planes + 1) * ROWS * LANES;
+    return s;
 }
 
 static bool accepts(const avk_call *call) {
@@ -199,7 +206,8 @@ static void backward(const avk_call *call, comparison compare) {
         if (!avk_present(j.gradient)) continue;
         if (compare == PRODUCT) j.slope = OTHER;
         j.workspace = call->workspace;
-        j.streams = worth_streaming(j.gradient) && sizeof(vec) == CACHE_LINE && j.gradient->strides[1] % LANES == 0;
+        j.streams = worth_streaming(j.gradient) && sizeof(vec) == CACHE_LINE &&
+                    j.gradient->strides[1] % LANES == 0;
         avk_parallel_for(call, s.tiling.items,
                          3 * ROWS * s.side * s.side * s.channels * s.columns / LANES, do_items, &j);
     }

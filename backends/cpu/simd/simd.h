@@ -21,14 +21,26 @@
 #include <stdint.h>
 #include <string.h>
 
-#define INLINE static inline __attribute__((always_inline))
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define INSTRUMENTED
+#endif
+#endif
 
-/* A loop of a small constant length, over arrays that should live in registers. */
-#ifdef __clang__
+/* Kernels are specialised by inlining them with constant arguments. A build for debugging does
+ * without, and so compiles many times sooner. */
+#if !defined(__OPTIMIZE__) || defined(__SANITIZE_ADDRESS__) || defined(INSTRUMENTED)
+#define INLINE static inline
+#define UNROLL
+#elif defined(__clang__)
+#define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
+#define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 #endif
+
+/* A loop of a small constant length, over arrays that should live in registers. */
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is declared here
 #define UNROLLED(i, count) UNROLL for (int i = 0; i < (count); i++)
 
