@@ -6,7 +6,7 @@
 extern const char avk_volume_cl[], avk_volume_tiles_cl[], avk_volume_backward_cl[];
 
 enum { SIDE = 9, TILE_W = 32 };
-enum { TILE_H = 3, OFFSET_ROWS = 1, DEPTH = 4 };
+enum { TILE_H = 2, OFFSET_ROWS = 1, DEPTH = 4 };
 enum { BACKWARD_H = 6 };
 
 typedef struct family {
