@@ -175,3 +175,7 @@ TENSOR(softsplat_backward, grad_metric, 6);
 NUMBER(softsplat_backward, mode, 7, 0);
 NUMBER(softsplat_backward, eps, 7, 1);
 NUMBER(softsplat_backward, deterministic, 7, 2);
+
+AT(avk_opencl_handles, context, 8);
+AT(avk_opencl_handles, device, 16);
+AT(avk_opencl_handles, queue, 24);
