@@ -79,8 +79,8 @@ static bool unordered(const problem *p, const avk_operand *output) {
         "W=" WIDE_EDGES " H=3/10 C=3/1 side=3/5/2 motion=smooth/rough/smooth reach=2/9/30/4/1",    \
         "H=40 W=70 C=3/1 motion=smooth/rough reach=6/20", "H=4 W=8 side=7/11 C=2/17",              \
         "N=2 H=70 W=66 C=4/6 side=2 motion=whole/rough reach=14",                                  \
-        "H=34 W=35 C=2 side=3 dilation=16/40/65536 Y=90 X=100",                                    \
-        "Y=1/3/30 X=1/40/4", "N=0/3 side=3", "motion=wild side=2/3",                               \
+        "H=34 W=35 C=2 side=3 dilation=16/40/65536 Y=90 X=100", "Y=1/3/30 X=1/40/4",               \
+        "N=0/3 side=3", "motion=wild side=2/3",                                                    \
         "side=3 input.nan=1/0/0 input.inf=0/1/0 weight.nan=0/0/1",                                 \
         "N=2 side=3 weight.broadcast=1/2 offset_x.broadcast=2/12"
 

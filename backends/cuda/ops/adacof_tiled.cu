@@ -16,19 +16,10 @@ namespace avk {
 namespace adacof {
 namespace {
 
-#ifndef TH
-#define TH 512
-#endif
-#ifndef MB
-#define MB 2
-#endif
-#ifndef BA
-#define BA 5
-#endif
 constexpr int TILE = WARP, PATCH = 2 * TILE, PATCH_AREA = PATCH * PATCH;
-constexpr int THREADS = TH, WARPS = THREADS / WARP, RESIDENT_BLOCKS = MB;
-constexpr int GROUP = 4;  // channels in shared memory: 64 KB
-constexpr int BATCH = BA; // taps that are loaded together
+constexpr int THREADS = 512, WARPS = THREADS / WARP, RESIDENT_BLOCKS = 2;
+constexpr int GROUP = 4; // channels in shared memory: 64 KB
+constexpr int BATCH = 5; // taps that are loaded together
 
 template <typename T>
 struct Problem {

@@ -13,11 +13,18 @@ namespace {
 constexpr int THREADS = 128, RESIDENT_BLOCKS = 4;
 constexpr int TALLEST_STRIP = 64;
 
+// An odd count of float4s for either TAPS, which avoids bank conflicts.
+template <int TAPS>
+struct alignas(16) Pixel {
+    float grads[4], downs[TAPS];
+};
+
 template <typename T, int TAPS, int GROUP>
 __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     sepconv_input_strips(Planes<T> vertical, Planes<T> horizontal, Planes<T> grad_output,
                          Planes<T> grad_input, int rows, int columns, Sizes sizes, Grid grid) {
-    __shared__ float downs[TAPS][THREADS], rights[TAPS][THREADS], grads[GROUP][THREADS];
+    __shared__ Pixel<TAPS> pixels[THREADS];
+    __shared__ float rights[TAPS][THREADS];
     const Block block(grid);
     const int tall = sizes.along, wide = sizes.across, first_channel = block.part * GROUP;
     const int me = threadIdx.x, x = block.left + me - (TAPS - 1);
@@ -47,25 +54,28 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     fetch(first);
     for (int y = first; y < end; y++) {
         __syncthreads();
+        Pixel<TAPS> mine{};
 #pragma unroll
         for (int k = 0; k < TAPS; k++) {
-            downs[k][me] = next_downs[k];
+            mine.downs[k] = next_downs[k];
             rights[k][me] = next_rights[k];
         }
 #pragma unroll
-        for (int c = 0; c < GROUP; c++) grads[c][me] = next_grads[c];
+        for (int c = 0; c < GROUP; c++) mine.grads[c] = next_grads[c];
+        pixels[me] = mine;
         fetch(y + 1);
         __syncthreads();
 
 #pragma unroll
         for (int j = 0; j < TAPS; j++) {
             if (!has_sums || y >= sizes.height || j >= wide) break;
+            const Pixel<TAPS> pixel = pixels[me - j];
 #pragma unroll
             for (int c = 0; c < GROUP; c++) {
-                const float factor = grads[c][me - j] * rights[j][me - j];
+                const float factor = pixel.grads[c] * rights[j][me - j];
 #pragma unroll
                 for (int k = 0; k < TAPS; k++)
-                    sums[k][c] = fmaf(downs[k][me - j], factor, sums[k][c]);
+                    sums[k][c] = fmaf(pixel.downs[k], factor, sums[k][c]);
             }
         }
 #pragma unroll
