@@ -30,7 +30,7 @@ PyObject *native_view(PyObject *Py_UNUSED(module), PyObject *capsule) {
         return PyErr_Format(PyExc_ValueError, "an array has rank %d, expected 0 to %d", from->rank,
                             AVK_MAX_RANK);
     const avk_tensor dense = avk_host_tensor(NULL, AVK_FLOAT32, from->rank, from->shape);
-    return Py_BuildValue("KiiNN", (unsigned long long)((uintptr_t)from->data + from->byte_offset),
+    return Py_BuildValue("KiiNN", (unsigned long long)(uintptr_t)from->data + from->byte_offset,
                          on_cuda ? from->device_id : ON_HOST, (int)dl_type_of(from),
                          tuple_of(from->shape, from->rank),
                          tuple_of(from->strides ? from->strides : dense.strides, from->rank));

@@ -66,7 +66,7 @@ if _empty_strided and hasattr(torch._C, "_cuda_getDevice"):
         _devices.context_at,
         _empty_strided,
         torch.empty_like,
-        _workspace,
+        lambda size, _: _empty_strided((size,), (1,), torch.uint8),
     )
 
 
