@@ -1,5 +1,5 @@
-// PTX for asynchronous copies and tensor cores. All of it needs sm_80, and wgmma needs sm_90a: in
-// code for an earlier architecture, a kernel must leave these uninstantiated (see COMPILED_FOR).
+// PTX for asynchronous copies and tensor cores. All of it needs sm_80, and bulk copies and wgmma
+// need sm_90a. Code for an earlier architecture must leave them uninstantiated: see COMPILED_FOR.
 #pragma once
 
 #include "backends/cuda/tensor.cuh"
@@ -24,16 +24,101 @@ __device__ __forceinline__ unsigned shared_address(const void *pointer) {
     return unsigned(__cvta_generic_to_shared(pointer));
 }
 
-// Starts a copy of 16 aligned bytes, of which the first `bytes` are read and the rest are zeros.
-__device__ __forceinline__ void copy_async(unsigned to, const void *from, int bytes) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
-                 "r"(bytes)
+// Starts a copy of 16 aligned bytes.
+__device__ __forceinline__ void copy_async(unsigned to, const void *from) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(from)
                  : "memory");
 }
 
-// Waits for this thread's copies.
-__device__ __forceinline__ void await_copies() {
-    asm volatile("cp.async.wait_all;" ::: "memory");
+// Lets wgmma and bulk copies see this thread's stores to shared memory, after the next barrier.
+__device__ __forceinline__ void publish_shared() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// A barrier in shared memory, which completes each time that it has had `arrivals`.
+__device__ __forceinline__ void init_barrier(uint64_t *barrier, int arrivals) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(arrivals)
+                 : "memory");
+    if constexpr (COMPILED_FOR == Level::HOPPER) publish_shared();
+}
+
+__device__ __forceinline__ void arrive(uint64_t *barrier) {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(barrier)) : "memory");
+}
+
+// The thread arrives when its copy_async so far are done.
+__device__ __forceinline__ void arrive_after_copies(uint64_t *barrier) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier))
+                 : "memory");
+}
+
+// Waits for the barrier's n-th completion, counting from 0, which must not be followed by another.
+__device__ __forceinline__ void await_barrier(uint64_t *barrier, int n) {
+#define AVK_WAIT(how)                                                                              \
+    asm volatile("{ .reg .pred p; mbarrier." how ".parity.shared.b64 p, [%1], %2;"                 \
+                 "selp.b32 %0, 1, 0, p; }"                                                         \
+                 : "=r"(done)                                                                      \
+                 : "r"(shared_address(barrier)), "r"(n & 1)                                        \
+                 : "memory")
+    for (int done = 0; !done;)
+        if constexpr (COMPILED_FOR == Level::HOPPER)
+            AVK_WAIT("try_wait");
+        else
+            AVK_WAIT("test_wait");
+#undef AVK_WAIT
+}
+
+// A tensor as Hopper's bulk copies see it. It is a kernel's __grid_constant__ parameter.
+constexpr int MAP_RANK = 5;
+struct alignas(128) TensorMap {
+    uint64_t opaque[16];
+};
+
+// Describes a tensor, fastest dimension first, and the box that one copy moves. What a box holds
+// outside the tensor is loaded as zeros and is not stored. False if the rows are not aligned to 16
+// bytes, or the driver refuses.
+bool describe_tensor(TensorMap &map, void *data, int dtype, const int64_t (&shape)[MAP_RANK],
+                     const int64_t (&strides)[MAP_RANK], const int (&box)[MAP_RANK]);
+
+struct Box {
+    const TensorMap *map;
+    int at[MAP_RANK];
+};
+
+#define AVK_BOX "[%0, {%1, %2, %3, %4, %5}]"
+#define AVK_BOX_OPERANDS(box)                                                                      \
+    "l"(box.map), "r"(box.at[0]), "r"(box.at[1]), "r"(box.at[2]), "r"(box.at[3]), "r"(box.at[4])
+
+// Starts copying a box of `bytes` to an address aligned to 128. Its end is one arrival.
+__device__ __forceinline__ void load_box(void *to, const Box &box, uint64_t *barrier, int bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%7], %8;\n"
+                 "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                 "[%6], " AVK_BOX ", [%7];" ::AVK_BOX_OPERANDS(box),
+                 "r"(shared_address(to)), "r"(shared_address(barrier)), "r"(bytes)
+                 : "memory");
+}
+
+// Starts copying a box out, or adding it to what is there, in whole pieces of 16 bytes.
+__device__ __forceinline__ void store_box(const Box &box, const void *from, bool adds) {
+    if (adds)
+        asm volatile("cp.reduce.async.bulk.tensor.5d.global.shared::cta.add.bulk_group " AVK_BOX
+                     ", [%6];" ::AVK_BOX_OPERANDS(box),
+                     "r"(shared_address(from))
+                     : "memory");
+    else
+        asm volatile("cp.async.bulk.tensor.5d.global.shared::cta.bulk_group " AVK_BOX
+                     ", [%6];" ::AVK_BOX_OPERANDS(box),
+                     "r"(shared_address(from))
+                     : "memory");
+    asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
+#undef AVK_BOX_OPERANDS
+#undef AVK_BOX
+
+// Waits until this thread's store_box have read their shared memory.
+__device__ __forceinline__ void await_stored_boxes() {
+    asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
 // Loads four 8 x 8 matrices of 16-bit elements. Lane 8 m + r gives the address of matrix m's row r.
@@ -69,15 +154,10 @@ __device__ __forceinline__ void mma(float *d, const unsigned *a, const unsigned 
 #undef AVK_MMA
 }
 
-// Describes wgmma's b: unswizzled 8 x 8 matrices of 128 bytes each, these many bytes apart. Adding
-// 1 to it moves b by 16 bytes.
-__device__ __forceinline__ uint64_t describe_matrix(unsigned address, int along_k, int along_n) {
-    return (address >> 4 & 0x3fff) | uint64_t(along_k >> 4) << 16 | uint64_t(along_n >> 4) << 32;
-}
-
-// Lets wgmma see this thread's stores to shared memory, after the next barrier.
-__device__ __forceinline__ void publish_to_wgmma() {
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+// Describes wgmma's b: unswizzled matrices of 8 rows of 16 bytes, these many bytes apart. `start`
+// is the first one's address divided by 16.
+__device__ __forceinline__ uint64_t describe_matrix(unsigned start, int along_k, int along_n) {
+    return (start + (along_k / 16 << 16)) | uint64_t(along_n / 16) << 32;
 }
 
 // Comes between any other use of wgmma's registers and a batch of wgmma.
@@ -93,11 +173,13 @@ __device__ __forceinline__ void wgmma_end(float (&d)[COUNT]) {
     for (float &value : d) asm volatile("" : "+f"(value)::"memory");
 }
 
-// Starts d[64 x N] = a[64 x 16] b[16 x N] (+ d) in four warps, N being 2 COUNT. Each warp holds 16
-// rows of a and d as it would for mma. A row of b's matrices runs along K, or N if TRANSPOSED.
+// Starts d[64 x N] = a[64 x K] b[K x N] (+ d) in four warps, N being 2 COUNT and K as for mma. Each
+// warp holds 16 rows of a and d as it would for mma. A row of b's matrices runs along K, or for the
+// half types along N if TRANSPOSED.
 template <typename Element, bool TRANSPOSED, bool ADD, int COUNT>
 __device__ __forceinline__ void wgmma(float (&d)[COUNT], const unsigned *a, uint64_t b) {
     static_assert(COUNT == 16 || COUNT == 24 || COUNT == 32);
+    static_assert(sizeof(Element) == 2 || !TRANSPOSED);
 #define AVK_D4(mode, i) mode(d[i]), mode(d[i + 1]), mode(d[i + 2]), mode(d[i + 3])
 #define AVK_D16(mode) AVK_D4(mode, 0), AVK_D4(mode, 4), AVK_D4(mode, 8), AVK_D4(mode, 12)
 #define AVK_D24(mode) AVK_D16(mode), AVK_D4(mode, 16), AVK_D4(mode, 20)
@@ -105,30 +187,33 @@ __device__ __forceinline__ void wgmma(float (&d)[COUNT], const unsigned *a, uint
 #define AVK_R16 "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
 #define AVK_R24 AVK_R16 ", %16, %17, %18, %19, %20, %21, %22, %23"
 #define AVK_R32 AVK_R24 ", %24, %25, %26, %27, %28, %29, %30, %31"
-#define AVK_WGMMA(n, type, operands, ...)                                                          \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" n "k16.f32." type "." type " " operands       \
+#define AVK_WGMMA(n, types, operands, ...)                                                         \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" n types " " operands ";"                      \
                  : __VA_ARGS__                                                                     \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(ADD)),              \
-                   "n"(int(TRANSPOSED)))
-#define AVK_WGMMA_OF(type, mode)                                                                   \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(ADD)))
+#define AVK_WGMMA_OF(types, end, mode)                                                             \
     if constexpr (COUNT == 16)                                                                     \
-        AVK_WGMMA("32", type, AVK_R16 "}, {%16, %17, %18, %19}, %20, %21, 1, 1, %22;",             \
+        AVK_WGMMA("32", types, AVK_R16 "}, {%16, %17, %18, %19}, %20, %21, 1, 1" end,              \
                   AVK_D16(mode));                                                                  \
     else if constexpr (COUNT == 24)                                                                \
-        AVK_WGMMA("48", type, AVK_R24 "}, {%24, %25, %26, %27}, %28, %29, 1, 1, %30;",             \
+        AVK_WGMMA("48", types, AVK_R24 "}, {%24, %25, %26, %27}, %28, %29, 1, 1" end,              \
                   AVK_D24(mode));                                                                  \
     else                                                                                           \
-        AVK_WGMMA("64", type, AVK_R32 "}, {%32, %33, %34, %35}, %36, %37, 1, 1, %38;",             \
-                  AVK_D32(mode))
-    if constexpr (std::is_same_v<Element, __half> && ADD) {
-        AVK_WGMMA_OF("f16", "+f");
-    } else if constexpr (std::is_same_v<Element, __half>) {
-        AVK_WGMMA_OF("f16", "=f");
-    } else if constexpr (ADD) {
-        AVK_WGMMA_OF("bf16", "+f");
-    } else {
-        AVK_WGMMA_OF("bf16", "=f");
+        AVK_WGMMA("64", types, AVK_R32 "}, {%32, %33, %34, %35}, %36, %37, 1, 1" end, AVK_D32(mode))
+#define AVK_WGMMA_IF(type, transposed, types, end)                                                 \
+    if constexpr (std::is_same_v<Element, type> && TRANSPOSED == (transposed)) {                   \
+        if constexpr (ADD) {                                                                       \
+            AVK_WGMMA_OF(types, end, "+f");                                                        \
+        } else {                                                                                   \
+            AVK_WGMMA_OF(types, end, "=f");                                                        \
+        }                                                                                          \
     }
+    AVK_WGMMA_IF(__half, false, "k16.f32.f16.f16", ", 0")
+    AVK_WGMMA_IF(__half, true, "k16.f32.f16.f16", ", 1")
+    AVK_WGMMA_IF(__nv_bfloat16, false, "k16.f32.bf16.bf16", ", 0")
+    AVK_WGMMA_IF(__nv_bfloat16, true, "k16.f32.bf16.bf16", ", 1")
+    AVK_WGMMA_IF(float, false, "k8.f32.tf32.tf32", "")
+#undef AVK_WGMMA_IF
 #undef AVK_WGMMA_OF
 #undef AVK_WGMMA
 #undef AVK_R32

@@ -22,12 +22,21 @@ static double draw_peaked(const void *argument, uint64_t seed, int64_t index) {
     return exp(-40 * random_uniform(seed, index));
 }
 
+/* A few lights on black: under peaked taps, the faintest taps alone make some results. */
+static double draw_night(const void *argument, uint64_t seed, int64_t index) {
+    (void)argument;
+    return random_bits(~seed, index) % 97 ? 0 : 0.5 + random_uniform(seed, index);
+}
+
 static void fill(problem *p) {
     const avk_tensor *input = tensor_named(p, "input");
     const avk_tensor *taps[] = {tensor_named(p, "vertical"), tensor_named(p, "horizontal")};
-    const bool frame = spec_is(p, "values", "frame"), peaked = spec_is(p, "values", "peaked");
+    const bool frame = spec_is(p, "values", "frame"), night = spec_is(p, "values", "night");
+    const bool peaked = night || spec_is(p, "values", "peaked");
     if (spec_is(p, "values", "mixed"))
         fill_with(p, input, draw_mixed, &input->shape[3]);
+    else if (night)
+        fill_with(p, input, draw_night, NULL);
     else if (frame || peaked)
         fill_uniform(p, input, 0, 1);
     else
@@ -58,7 +67,10 @@ static void allow(const problem *exact, problem *allowed) {
         "H=5/6 W=17/16 C=1/8/3/2/7/4/2/1 I=1/2/31/49/50/52/57/65 J=1/31/2/57/50/52/49/70",         \
         "H=7/8/9/17/41/70/2 W=33/31/64/15/8/16/100 C=1/2/1/5/1 I=25/26/41/42/16/3/55 "             \
         "J=26/25/17/3/42/41/56",                                                                   \
-        "N=2 H=18 W=44 C=4/3 I=17/31 J=17/31 margin=0/5", "H=2 W=3 C=2 I=200/3 J=3/200",           \
+        "H=17 W=36/35 C=1 I=41/41/57/57/40/56 J=41/41/57/57/56/40",                                \
+        "N=2 H=18 W=44 C=4/3 I=17/31 J=17/31 margin=0/5",                                          \
+        "N=130 C=1 H=75 W=1/4 I=42/2 J=2/17 values=signed/mixed" WIDE_TYPES,                       \
+        "H=9 W=16 C=1/2 I=17/51 J=17/51 values=night" WIDE_TYPES, "H=2 W=3 C=2 I=200/3 J=3/200",   \
         "N=0/3 H=4 I=5 J=5", "H=6 W=18 C=3 values=frame compensated=1 l2=1e-7",                    \
         "H=7 W=19 C=5 I=5 J=9 compensated=1 input.nan=0/1 input.inf=1/0",                          \
         "H=6/17 W=16/40 C=4/1 values=peaked",                                                      \
@@ -67,6 +79,7 @@ static void allow(const problem *exact, problem *allowed) {
         "H=14 W=40 C=2/4 I=51/5 J=51/5 values=mixed" WIDE_TYPES,                                   \
         "H=30/9 W=40/70 C=2 I=13/51 J=13/51 input.nan=1/1/0/0 input.inf=0/0/1/1",                  \
         "H=9 W=24 C=3 I=13/51 J=13/51 vertical.nan=1/1/0/0 horizontal.inf=0/0/1/1",                \
+        "N=70000/1/1 C=1/70000/1 H=1 W=1/1/70001 I=5/5/5/1/1/1 J=1/1/5/16/16/16 types=float32",    \
         "N=2 H=6 I=5 J=7 vertical.broadcast=13/0 input.broadcast=0/2"
 
 static const char *const specs[] = {SPECS, NULL};

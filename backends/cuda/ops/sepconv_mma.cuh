@@ -9,8 +9,8 @@
 // A block walks down a strip of patches, a step of 8 rows at a time. The strip's windows stay in
 // shared memory as a ring of rows (sepconv_mma_ring.cuh). The taps, which are nearly all of the
 // traffic, arrive in shared memory during one step and move to registers at the start of the next
-// (sepconv_mma_band.cuh). Hopper multiplies with wgmma and other cards with mma; their registers
-// are laid out alike.
+// (sepconv_mma_stage.cuh, sepconv_mma_band.cuh). Hopper multiplies with wgmma and other cards with
+// mma; their registers are laid out alike.
 #pragma once
 
 #include "backends/cuda/ptx.cuh"
@@ -29,10 +29,11 @@ struct Tiling {
     using Element = std::conditional_t<SPLIT, __half, T>;
 
     static constexpr bool COMPILED = ptx::COMPILED_FOR >= LEVEL, WGMMA = LEVEL == Level::HOPPER;
+    static constexpr bool MAY_BE_BULK = WGMMA;
     static constexpr int WINDOW = WINDOW_, BLOCKS = WINDOW / PATCH;
     static constexpr int PATCHES = WGMMA ? 4 : 2, WIDTH = PATCHES * PATCH;
     static constexpr int WARPS = PATCHES * PATCH_WARPS, THREADS = WARPS * WARP;
-    static constexpr int RESIDENT = 512 / THREADS; // blocks on a multiprocessor, at 128 registers
+    static constexpr int RESIDENT = WGMMA || SPLIT ? 1 : 2; // blocks on a multiprocessor
 };
 
 // A thread's part in the matrix fragments. It holds two pixels, (row(0), x) and (row(1), x) of the
@@ -41,6 +42,14 @@ struct Seat {
     int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0); // known to be uniform
     int lane = threadIdx.x % WARP, column = lane / 4, quad = lane % 4;
     int patch = warp / PATCH_WARPS, x = patch * PATCH + column;
+
+    // Stops the compiler from carrying what follows from the lane across steps: it would spill
+    // that, and working it out again is cheaper.
+    __device__ void refresh() {
+        asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+        __builtin_assume(unsigned(lane) < WARP);
+        column = lane / 4, quad = lane % 4, x = patch * PATCH + column;
+    }
 
     __device__ int row(int h) const { return warp % PATCH_WARPS * 2 + h; }
 };
@@ -86,6 +95,7 @@ struct Strip {
 
 // Cuts the image into strips, and those into as many segments as finish soonest.
 struct Grid {
+    static constexpr int MOST_STEPS = 256;
     unsigned groups, strips, segments;
     int segment_height;
 
@@ -95,16 +105,23 @@ struct Grid {
                double(avk_ceil_div(s.width, PATCH)) * double(avk_ceil_div(s.height, PATCH));
     }
 
+    // The steps until `places` finish `columns` strips in segments of `each` steps, at most.
+    // Filling the ring counts as one. The short last segments start last, in the places that are
+    // left.
+    static int64_t time_for(int64_t columns, int steps, int each, int places) {
+        const int64_t full = columns * (steps / each), busy = full % places, rest = steps % each;
+        const int64_t tail = rest ? avk_ceil_div(columns, places - busy) * (rest + 1) : 0;
+        return full / places * (each + 1) + avk_max(busy ? each + 1 : 0, tail);
+    }
+
     Grid(const Sizes &s, int width, int places)
         : groups(unsigned(avk_ceil_div(s.channels, GROUP))),
           strips(unsigned(avk_ceil_div(s.width, width))) {
-        const int64_t steps = avk_ceil_div(s.height, PATCH), columns = s.batch * groups * strips;
+        const int steps = int(avk_ceil_div(s.height, PATCH));
         int64_t least = INT64_MAX;
-        for (int64_t cuts = 1; cuts <= avk_min(steps, places); cuts++) {
-            // Filling the ring costs about as much as a step.
-            const int64_t each = avk_ceil_div(steps, cuts);
-            const int64_t time = avk_ceil_div(columns * cuts, places) * (each + 1);
-            if (time < least) least = time, segment_height = int(each) * PATCH;
+        for (int each = int(avk_min(steps, MOST_STEPS)); each > 0; each -= each / 64 + 1) {
+            const int64_t time = time_for(s.batch * groups * strips, steps, each, places);
+            if (time < least) least = time, segment_height = each * PATCH;
         }
         segments = unsigned(avk_ceil_div(s.height, segment_height));
     }
@@ -114,10 +131,12 @@ struct Grid {
     __device__ Strip strip(const Sizes &s, int width) const {
         unsigned rest = blockIdx.x;
         const int64_t first_channel = int64_t(peel(rest, groups)) * GROUP;
-        const int x = peel(rest, strips) * width, top = peel(rest, segments) * segment_height;
+        const int x = peel(rest, strips) * width;
+        const unsigned n = peel(rest, unsigned(s.batch));
+        const int top = rest * segment_height;
         const int channels = int(min(s.channels - first_channel, int64_t(GROUP)));
         const int bottom = top + min(segment_height, s.height - top);
-        return {rest, first_channel, channels, x, min(width, s.width - x), top, bottom};
+        return {n, first_channel, channels, x, min(width, s.width - x), top, bottom};
     }
 };
 
@@ -135,8 +154,7 @@ template <Level LEVEL, typename Body>
 auto with_tiling(const avk_call *call, const Sizes &s, const Body &body) {
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
-        if (s.window() == 32) return body(Tiling<T, 32, LEVEL>{});
-        if (s.window() == 48) return body(Tiling<T, 48, LEVEL>{});
+        if (s.window() <= 48) return body(Tiling<T, 48, LEVEL>{});
         return body(Tiling<T, MAX_WINDOW, LEVEL>{});
     });
 }
@@ -151,7 +169,7 @@ bool suits(const avk_call *call, const Sizes &s, int64_t compensated) {
 
 // grad_input, from sepconv_mma_input.cu. These do nothing where it is absent.
 bool input_gradient_accepts(const avk_call *call);
-size_t input_gradient_workspace(const avk_call *call);
-avk_status run_input_gradient(const avk_call *call);
+size_t input_gradient_workspace(const avk_call *call, Level level);
+avk_status run_input_gradient(const avk_call *call, Level level);
 
 } // namespace avk::banded

@@ -1,82 +1,72 @@
-// A step's taps: from global memory, through shared memory, to the rows of a banded matrix.
+// A step's taps as the rows of a banded matrix, in registers.
 #pragma once
 
-#include "backends/cuda/ops/sepconv_mma.cuh"
 #include "backends/cuda/ops/sepconv_mma_split.cuh"
+#include "backends/cuda/ops/sepconv_mma_stage.cuh"
 
 namespace avk::banded {
 
-// Where block b of the ring's rows lies in the window, whose top is in block `oldest`.
-template <typename Tile>
-__device__ __forceinline__ int window_row(int b, int oldest) {
-    if constexpr ((Tile::BLOCKS & (Tile::BLOCKS - 1)) == 0)
-        return ((b - oldest) & (Tile::BLOCKS - 1)) * PATCH;
-    return (b - oldest + (b < oldest ? Tile::BLOCKS : 0)) * PATCH;
-}
+// Which tap each of a thread's lines is, along one axis. Rows come in the ring's order, so any of
+// them may be outside the band: a staged row has room for a whole window of vertical taps, and a
+// negative one falls on the zeros of the row before. Of the columns, only the first block and the
+// last three need a test.
+template <typename Tile, bool VERTICAL>
+struct Lines {
+    static constexpr int TESTED_BLOCKS = 3;
 
-// One axis's taps for ROWS rows of a strip, in shared memory as [row][tap][x].
-//
-// Each run of WIDTH pixels is copied as the aligned 16-byte chunks that cover it, so it may start
-// anywhere in its first chunk. Taps that are 8 apart start at the same place, whatever the strides,
-// and those are the ones that one thread copies or reads. The spare chunk also makes the reads free
-// of bank conflicts. Pixels outside the image keep stale taps.
-template <typename Tile, int ROWS = PATCH>
-struct StagedTaps {
-    using T = typename Tile::T;
-    static constexpr int CHUNK = 16, PITCH = Tile::WIDTH * sizeof(T) + CHUNK;
+    static int room(int count) {
+        return VERTICAL ? Tile::WINDOW : int(avk_max(count, Tile::WINDOW - TESTED_BLOCKS * PATCH));
+    }
 
-    __host__ __device__ static constexpr int bytes(int room) { return ROWS * room * PITCH; }
+    const Seat &seat;
+    int oldest; // the ring's block of rows that is at the top of the window
 
-    const View<T> &taps;
-    const Strip &strip;
-    char *shared;
-    int count, room = count; // taps, and the space for them in each row
+    // Line (b, e) of pixel h is tap first(h, e) + block(b).
+    __device__ int first(int h, int e) const {
+        return 2 * seat.quad + e - (VERTICAL ? seat.row(h) : seat.column);
+    }
 
-    // Starts copying the rows from y on.
-    __device__ void request(int y) const {
-        constexpr int LANES = Tile::THREADS / (ROWS * PATCH);
-        const int row = threadIdx.x / (PATCH * LANES), tap = threadIdx.x / LANES % PATCH;
-        if (y + row >= strip.bottom) return;
-        const auto *run = reinterpret_cast<const char *>(taps.at(strip.n, tap, y + row) + strip.x);
-        const int shift = reinterpret_cast<uintptr_t>(run) % CHUNK;
-        const int end = shift + strip.width * int(sizeof(T));
-        const unsigned to = ptx::shared_address(shared) + (row * room + tap) * PITCH;
-#pragma unroll 1
-        for (int at = threadIdx.x % LANES * CHUNK; at < end; at += LANES * CHUNK) {
-            const char *from = run - shift + at;
+    __device__ int block(int b) const {
+        if (!VERTICAL) return b * PATCH;
+        if ((Tile::BLOCKS & (Tile::BLOCKS - 1)) == 0)
+            return ((b - oldest) & (Tile::BLOCKS - 1)) * PATCH;
+        return (b - oldest + (b < oldest ? Tile::BLOCKS : 0)) * PATCH;
+    }
+
+    __device__ bool has_room(int b, int h, int e, int room) const {
+        return VERTICAL || (b > 0 && b < Tile::BLOCKS - TESTED_BLOCKS) ||
+               unsigned(first(h, e) + block(b)) < unsigned(room);
+    }
+
+    // The thread's part of the band, with zeros around the taps.
+    __device__ void read(typename Tile::T (&band)[4 * Tile::BLOCKS],
+                         const Stage<Tile> &stage) const {
+        int shifts[4] = {};
+        if (!stage.bulk()) {
+            // Steps are 8 rows apart, so their runs all start alike.
 #pragma unroll
-            for (int b = 0; b < Tile::BLOCKS; b++, from += PATCH * sizeof(T) * taps.stride[1])
-                if (tap + b * PATCH < count)
-                    ptx::copy_async(to + at + b * PATCH * PITCH, from, min(end - at, CHUNK));
+            for (int i = 0; i < 4; i++)
+                shifts[i] = stage.shift(seat.row(i / 2), first(i / 2, i % 2));
+        }
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            const int h = i / 2, e = i % 2;
+            auto *run = moved(stage.place(seat.row(h), first(h, e)) + seat.x, shifts[i]);
+#pragma unroll
+            for (int b = 0; b < Tile::BLOCKS; b++)
+                band[slot(b, h, e)] = has_room(b, h, e, stage.taps.room)
+                                          ? *moved(run, block(b) * stage.PITCH)
+                                          : typename Tile::T{};
         }
     }
-
-    // The run of a tap in row y + row. That of tap + 8 k starts 8 k STRIDE elements on.
-    static constexpr int STRIDE = PITCH / sizeof(T);
-    __device__ const T *run(int y, int row, int tap) const {
-        const int shift =
-            reinterpret_cast<uintptr_t>(taps.at(strip.n, tap, y + row) + strip.x) % CHUNK;
-        return reinterpret_cast<const T *>(shared + (row * room + tap) * PITCH + shift);
-    }
-
-    // The thread's part of the band, with zeros around the taps. Rows come in the ring's order.
-    template <bool VERTICAL>
-    __device__ void read(T (&band)[4 * Tile::BLOCKS], const Seat &seat, int y, int oldest) const {
-#pragma unroll
-        for (int h = 0; h < 2; h++)
-#pragma unroll
-            for (int e = 0; e < 2; e++) {
-                const int tap = 2 * seat.quad + e - (VERTICAL ? seat.row(h) : seat.column);
-                const T *from = run(y, seat.row(h), tap) + seat.x;
-#pragma unroll
-                for (int b = 0; b < Tile::BLOCKS; b++) {
-                    const int line = VERTICAL ? window_row<Tile>(b, oldest) : b * PATCH;
-                    band[slot(b, h, e)] =
-                        unsigned(tap + line) < unsigned(count) ? from[line * STRIDE] : T{};
-                }
-            }
-    }
 };
+
+template <typename Tile, bool VERTICAL>
+Taps<typename Tile::T> describe_taps(const avk_tensor &tensor, bool written = false) {
+    const int room = Lines<Tile, VERTICAL>::room(int(tensor.shape[1]));
+    const bool whole_chunks = tensor.shape[3] * sizeof(typename Tile::T) % CHUNK == 0;
+    return Stage<Tile>::describe(tensor, room, Tile::MAY_BE_BULK && (whole_chunks || !written));
+}
 
 // A band as the tensor cores' left operand. `low`, `unit` and `lossy` are float32's alone.
 template <typename Tile>

@@ -35,6 +35,7 @@ class Ring {
     const Strip &strip;
     const Seat &seat;
     char *shared;
+    unsigned origin; // of the patch's first window, in units of 16 bytes
     Rows arriving;
     int lossy_steps = 0;
     bool stored_lossy = false;
@@ -100,20 +101,23 @@ class Ring {
             }
     }
 
-    // lines (+)= band times the window that starts at `window`.
+    // lines (+)= band times the window that starts `window` times 16 bytes into shared memory.
     template <bool DOWN, bool ADD>
     __device__ void product(float (&lines)[4 * BLOCKS], const unsigned *band,
                             unsigned window) const {
         using Element = typename Tile::Element;
         constexpr int ALONG_K = DOWN ? BLOCK_ROW : MATRIX, ALONG_N = DOWN ? MATRIX : BLOCK_ROW;
         if constexpr (Tile::WGMMA) {
-            const uint64_t b = ptx::describe_matrix(window, ALONG_K, ALONG_N);
-            ptx::wgmma<Element, DOWN, ADD>(lines, band, b);
+            const auto b = [&](int k) {
+                return ptx::describe_matrix(window + k * ALONG_K / 16, ALONG_K, ALONG_N);
+            };
+            ptx::wgmma<Element, DOWN, ADD>(lines, band, b(0));
 #pragma unroll
             for (int k = 2; k < BLOCKS; k += 2)
-                ptx::wgmma<Element, DOWN, true>(lines, band + 2 * k, b + k * ALONG_K / 16);
+                ptx::wgmma<Element, DOWN, true>(lines, band + 2 * k, b(k));
         } else {
-            window += seat.lane % 8 * 16 + seat.lane / 8 % 2 * ALONG_K + seat.lane / 16 * ALONG_N;
+            window = window * 16 + seat.lane % 8 * 16 + seat.lane / 8 % 2 * ALONG_K +
+                     seat.lane / 16 * ALONG_N;
 #pragma unroll
             for (float &line : lines) line = ADD ? line : 0;
 #pragma unroll
@@ -129,40 +133,44 @@ class Ring {
     }
 
   public:
-    int oldest = BLOCKS - 1; // the block of rows at the top of the windows
-
     __host__ __device__ static int bytes(int channels) { return HEAD + channels * CHANNEL; }
 
-    // Brings in all but the last 8 rows of the first step's windows, and requests those.
+    // The block of rows that is at the top of a step's windows.
+    __device__ static int oldest(int step) { return unsigned(step) % BLOCKS; }
+
+    // Brings in all but the last 8 rows of the first step's windows, and requests those. It holds a
+    // barrier.
     __device__ Ring(const View<T> &input, const Sizes &sizes, const Strip &strip, const Seat &seat,
                     char *shared)
-        : input(input), sizes(sizes), strip(strip), seat(seat), shared(shared) {
+        : input(input), sizes(sizes), strip(strip), seat(seat), shared(shared),
+          origin((ptx::shared_address(shared) + HEAD + seat.patch * MATRIX) / 16) {
         Rows rows[BLOCKS - 1];
 #pragma unroll
         for (int b = 0; b < BLOCKS - 1; b++) rows[b] = fetch(strip.top + b * PATCH);
         request(strip.top);
 #pragma unroll
         for (int b = 0; b < BLOCKS - 1; b++) measure(rows[b], b);
-        if constexpr (Tile::SPLIT) __syncthreads();
+        __syncthreads();
+#pragma unroll 1
+        for (int b = 0; b < BLOCKS - 1; b++) {
+            store(rows[0], b);
 #pragma unroll
-        for (int b = 0; b < BLOCKS - 1; b++) store(rows[b], b);
+            for (int i = 0; i < BLOCKS - 2; i++) rows[i] = rows[i + 1];
+        }
     }
 
     // Starts loading the rows that the step at row y adds.
     __device__ void request(int y) { arriving = fetch(y + Tile::WINDOW - PATCH); }
 
-    // Starts a step: moves the ring on, and meanwhile calls `read_taps`, during which the staged
-    // taps are whole. After this they may be overwritten.
-    template <typename Read>
-    __device__ void advance(const Read &read_taps) {
-        const int newest = oldest;
-        oldest = oldest == BLOCKS - 1 ? 0 : oldest + 1;
+    // Writes the step's new rows between two barriers, and calls `meanwhile` between them too.
+    template <typename Work>
+    __device__ void advance(int step, const Work &meanwhile) {
+        const int newest = oldest(step + BLOCKS - 1);
         measure(arriving, newest);
-        ptx::await_copies();
         __syncthreads();
         store(arriving, newest);
-        if constexpr (Tile::WGMMA) ptx::publish_to_wgmma();
-        read_taps();
+        if constexpr (Tile::WGMMA) ptx::publish_shared();
+        meanwhile();
         if constexpr (Tile::SPLIT) {
             lossy_steps = __syncthreads_or(stored_lossy) ? BLOCKS : lossy_steps - 1;
             stored_lossy = false;
@@ -173,9 +181,11 @@ class Ring {
 
     __device__ bool lossy() const { return lossy_steps > 0; }
 
-    // The units of the thread's two rows in block b.
-    __device__ Pack<float, 2> units(int b) const {
-        return load_pack<2>(&scales().unit[b * PATCH + 2 * seat.quad]);
+    // The unit of the row in a thread's slot.
+    __device__ float unit(int slot) const {
+        return Tile::SPLIT
+                   ? load_pack<2>(&scales().unit[slot / 4 * PATCH + 2 * seat.quad]).at[slot % 2]
+                   : 1;
     }
 
     // Multiplies a band by a channel's window: across its rows, giving a sum for each row, or DOWN
@@ -183,13 +193,12 @@ class Ring {
     // weight)`.
     template <bool DOWN, typename Take>
     __device__ void multiply(const Band<Tile> &band, int channel, const Take &take) const {
-        const unsigned high =
-            ptx::shared_address(shared) + HEAD + channel * CHANNEL + seat.patch * MATRIX;
+        const unsigned high = origin + channel * (CHANNEL / 16);
         float lines[4 * BLOCKS];
         if constexpr (Tile::SPLIT) {
             if constexpr (Tile::WGMMA) ptx::wgmma_begin();
             product<DOWN, false>(lines, band.low, high);
-            product<DOWN, true>(lines, band.high, high + PLANE);
+            product<DOWN, true>(lines, band.high, high + PLANE / 16);
             if constexpr (Tile::WGMMA) ptx::wgmma_end(lines);
             take(lines, LOW_WEIGHT);
         }
@@ -199,5 +208,17 @@ class Ring {
         take(lines, 1.f);
     }
 };
+
+// The ring, then a stage of vertical taps and one of horizontal taps.
+template <typename Tile>
+int shared_bytes(const Sizes &s) {
+    return Ring<Tile>::bytes(s.group_size()) +
+           Stage<Tile>::bytes(Lines<Tile, true>::room(s.tall) + Lines<Tile, false>::room(s.wide));
+}
+
+inline bool fits_shared(const avk_call *call, int bytes) {
+    constexpr int STATIC_BYTES = 128; // the stages' barriers, and padding after them
+    return bytes + STATIC_BYTES <= device_of(call).shared_per_block;
+}
 
 } // namespace avk::banded
