@@ -7,12 +7,12 @@ namespace avk {
 
 // A kernel that finishes many sums gives each to a team: a power of two of neighbouring threads.
 constexpr int TEAM_THREADS = 256; // in a block, and so in the largest team
+constexpr int TERMS_AT_ONCE = 8;  // that a thread fetches before it adds them
 
-// A team for `terms` terms, whose threads then wait for one round of loads where that can be.
+// A thread for each term where that can be, since the time is all latency.
 inline int team_for(int64_t terms) {
-    constexpr int TERMS_EACH = 4;
     int team = 1;
-    while (team < TEAM_THREADS && team * TERMS_EACH < terms) team *= 2;
+    while (team < TEAM_THREADS && team < terms) team *= 2;
     return team;
 }
 
@@ -41,20 +41,20 @@ template <typename Term>
 __device__ __forceinline__ double2 team_sum(int team, int64_t count, const Term &term) {
     __shared__ double2 of_warp[TEAM_THREADS / WARP];
     double2 sum{};
-#pragma unroll 8
-    for (int64_t i = threadIdx.x % team; i < count; i += team) {
-        const auto value = term(i);
-        sum.x += value.x, sum.y += value.y;
+    for (int64_t start = threadIdx.x & (team - 1); start < count; start += team * TERMS_AT_ONCE) {
+        decltype(term(0)) terms[TERMS_AT_ONCE] = {};
+#pragma unroll
+        for (int i = 0; i < TERMS_AT_ONCE; i++)
+            if (start + i * team < count) terms[i] = term(start + i * team);
+#pragma unroll
+        for (const auto &value : terms) sum.x += value.x, sum.y += value.y;
     }
     sum = warp_sum(sum, min(team, WARP));
     if (team <= WARP) return sum;
-    const int warp = threadIdx.x / WARP;
-    if (threadIdx.x % WARP == 0) of_warp[warp] = sum;
+    const unsigned warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+    if (lane == 0) of_warp[warp] = sum;
     __syncthreads();
-    if (threadIdx.x % team == 0)
-        for (int i = warp + 1; i < warp + team / WARP; i++)
-            sum.x += of_warp[i].x, sum.y += of_warp[i].y;
-    return sum;
+    return warp_sum(of_warp[(warp + lane) % (TEAM_THREADS / WARP)], team / WARP);
 }
 
 } // namespace avk

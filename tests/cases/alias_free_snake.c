@@ -100,15 +100,17 @@ static void allow(const problem *exact, problem *allowed) {
         "alpha.type=float32 beta.type=float32/same up.type=float32 down.type=same/float32",        \
         "input.scale=1e-4/30/3000 filters=smooth",                                                 \
         "input.scale=1e6/1e12/1e20 types=float32+bfloat16 alpha.scale=1/1/1e-20 linear_scale=1",   \
-        "linear_scale=1 beta=0 alpha.scale=1e-3/40",                                               \
+        "input.scale=1e-7/1e-10/1e-20 types=float32+bfloat16", "N=3 C=37 T=10001 types=float32",   \
+        "N=5 C=7 T=1/3/8/15/16/30/37/127", "linear_scale=1 beta=0 alpha.scale=1e-3/40",            \
         "T=300/300/7/700 input.nan=1/0/1/1 input.inf=0/1/0/0", "alpha.nan=1/0 beta.nan=0/1",       \
         "N=2 input.broadcast=1/4 alpha.broadcast=1/0"
 
-static const char *const specs[] = {SPECS, "C=1 T=70001", "C=70000 T=2 types=float32", NULL};
+static const char *const specs[] = {SPECS, "C=1 T=70001", "N=1/70000 C=70000/1 T=2 types=float32",
+                                    NULL};
 static const char *const backward_specs[] = {
     SPECS,
     "N=2 C=2 T=70001 types=float32",
-    "C=70000 T=2 types=float32",
+    "N=1/70000 C=70000/1 T=2 types=float32",
     "T=300/5 grad_output.nan=1",
     "grad_output.broadcast=7",
     NULL,

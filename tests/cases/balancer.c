@@ -4,7 +4,7 @@
 
 #define DEFAULTS                                                                                   \
     "shape=40x6x48 channel_dim=-1 min_mean=-0.1 max_mean=0.1 min_rms=0.8 max_rms=1.2 "             \
-    "grad_scale=0.04 shift=0 spread=1"
+    "grad_scale=0.04 shift=0 spread=1 outlier=0"
 
 typedef struct moments {
     double mean, deviation;
@@ -60,6 +60,8 @@ static void fill(problem *p) {
     const avk_balancer_backward_desc *op = p->desc;
     fill_normal(p, &op->input, 0, 1);
     fill_normal(p, &op->grad_output, 0, 1);
+    const double outlier = spec_number(p, "outlier", 0); /* a first element far from the rest */
+    if (outlier != 0) set_value(&op->input, 0, outlier);
     const shaping s = {&op->input, measure(p), spec_number(p, "shift", 0),
                        spec_number(p, "spread", 1)};
     fill_with(p, &op->input, draw_shaped, &s);
@@ -93,7 +95,10 @@ static const char *const specs[] = {
     "shape=9x4100/2x20000/300x1/1x70001 channel_dim=0",
     "shape=70001x9/9000x40/300x9x130/2x70000x3/3x70000 channel_dim=1 types=float32+float16",
     "shape=20/1/2x3x2x9x2x3/2x2x2x2x2x2x2x9/9x2x3x4 channel_dim=0/0/3/7/-4",
+    "shape=33x9x15/33x9x16/32x9x127/32x9x128/2x3x513/3x2x1032/5x130x9/130x5x72 channel_dim=1",
+    "shape=65x9x66/9x130x64/8x3x8x9 channel_dim=0/1/3",
     "shape=0x9/9x0",
+    "shape=20000x2/2x20000 channel_dim=1/0 outlier=1e4 types=float32",
     "shape=30x9x20 channel_dim=1/2 in_place=1",
     "shape=30x9x24 channel_dim=1/2 input.type=float32/float32/float16/float16/bfloat16/bfloat16",
     "shape=30x9x24 channel_dim=1/2 min_mean=0.3 max_mean=-0.3 min_rms=1.5 max_rms=0.6",

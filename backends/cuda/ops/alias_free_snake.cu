@@ -14,7 +14,7 @@ constexpr int RUN_BYTES = 32;
 template <typename T>
 constexpr int BLOCKS = sizeof(T) == 2 ? 7 : 8; // on each multiprocessor
 template <typename T>
-constexpr int MOST_LAPS = sizeof(T) == 2 ? 8 : 3;
+constexpr int MOST_LAPS = sizeof(T) == 2 ? 8 : 4;
 
 template <typename T, int RUN>
 __global__ void __launch_bounds__(THREADS, BLOCKS<T>) snake_runs(Walk<T, RUN, 1> walk) {

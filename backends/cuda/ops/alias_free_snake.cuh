@@ -6,6 +6,7 @@
 namespace avk::snake {
 
 constexpr int TAPS = AVK_SNAKE_TAPS;
+constexpr int UPSAMPLING_GAIN = 2;
 constexpr int CENTRE = 5; // tap k joins sample t and upsampled value 2t + k - CENTRE
 
 template <typename Real>
@@ -20,15 +21,18 @@ struct Parameters {
 
     __device__ Real scale(Real stored) const { return linear ? stored : exp(stored); }
     __device__ Real a(int64_t c) const { return scale(alpha(c)); }
-    __device__ Real b(int64_t c) const { return scale(beta(c)) + Real(AVK_SNAKE_EPSILON); }
+    __device__ Real b(int64_t c) const { return b_from(beta(c)); }
+    __device__ Real b_from(Real stored) const { return scale(stored) + Real(AVK_SNAKE_EPSILON); }
 
-    // The first includes the upsampler's gain.
-    __device__ Real up_tap(int k) const { return 2 * tap(up, k); }
+    __device__ Real up_tap(int k) const { return UPSAMPLING_GAIN * tap(up, k); }
     __device__ Real down_tap(int k) const { return tap(down, k); }
 
     __device__ static Real tap(const AnyView<Real> &filter, int k) {
+        return filter ? filter(k) : default_tap(k);
+    }
+    __device__ static Real default_tap(int k) {
         static constexpr Real kaiser[TAPS] = AVK_KAISER_FILTER;
-        return filter ? filter(k) : kaiser[k];
+        return kaiser[k];
     }
 };
 

@@ -14,11 +14,9 @@
 namespace avk::snake {
 namespace {
 
-constexpr int RUN = 8;
+constexpr int RUN = 8, MOST_LAPS = 8;
 template <typename T>
 constexpr int BLOCKS = sizeof(T) == 2 ? 6 : 5; // on each multiprocessor
-template <typename T>
-constexpr int MOST_LAPS = sizeof(T) == 2 ? 8 : 4;
 
 // Fills a lane's N values from value(i), and adds those beyond the row's ends, which reach as far
 // as SPILL past the lane's own, to the ends at `first` and `last`.
@@ -137,7 +135,7 @@ avk_status run(const avk_call *call) {
                                    anchor_of(op),
                                    Parameters<float>(op),
                                    runs,
-                                   warp_laps_for(call, runs, BLOCKS<T>, MOST_LAPS<T>)};
+                                   warp_laps_for(call, runs, BLOCKS<T>, MOST_LAPS)};
         return launch(call, snake_backward_runs<T>, walk.grid(), walk, avk_present(&op.grad_input),
                       shares);
     }));

@@ -138,10 +138,37 @@ struct Filter {
     }
 };
 
+// A parameter's bits. Converting them waits for their load, so a lane asks for all of its own
+// first.
+struct Stored {
+    unsigned bits;
+    int dtype;
+
+    __device__ static Stored load(const AnyView<float> &view, unsigned i) {
+        const int64_t at = view.offset(i);
+        return {view.dtype == AVK_FLOAT32 ? static_cast<const unsigned *>(view.data)[at]
+                                          : static_cast<const uint16_t *>(view.data)[at],
+                view.dtype};
+    }
+    __device__ static Stored load_tap(const AnyView<float> &filter, int k) {
+        if (filter) return load(filter, k);
+        return {__float_as_uint(Parameters<float>::default_tap(k)), AVK_FLOAT32};
+    }
+    __device__ float value() const {
+        if (dtype == AVK_FLOAT16) return __half2float(__ushort_as_half(bits));
+        return __uint_as_float(dtype == AVK_BFLOAT16 ? bits << 16 : bits);
+    }
+};
+
 // The parameters, as a lane holds them for its present channel.
 struct Activation {
     Filter up, down;
     float a, inverse_b;
+
+    __device__ void set_channel(const Parameters<float> &parameters, Stored alpha, Stored beta) {
+        a = parameters.scale(alpha.value());
+        inverse_b = __fdividef(1, parameters.b_from(beta.value()));
+    }
 };
 
 template <typename T, int RUN, int INPUTS>
@@ -195,10 +222,12 @@ struct Walk {
         await_previous();
         Words<T, RUN> loaded[INPUTS];
         place.load(inputs, loaded);
-        const float up_tap = parameters.up_tap(lane % TAPS),
-                    down_tap = parameters.down_tap(lane % TAPS);
-        const float a = parameters.a(place.channel), b = parameters.b(place.channel);
-        Activation activation{Filter(up_tap), Filter(down_tap), a, __fdividef(1, b)};
+        const Stored up = Stored::load_tap(parameters.up, lane % TAPS),
+                     down = Stored::load_tap(parameters.down, lane % TAPS),
+                     alpha = Stored::load(parameters.alpha, place.channel),
+                     beta = Stored::load(parameters.beta, place.channel);
+        Activation activation{Filter(UPSAMPLING_GAIN * up.value()), Filter(down.value())};
+        activation.set_channel(parameters, alpha, beta);
 
         for (unsigned next = start + LAP_RUNS; next < end + LAP_RUNS; next += LAP_RUNS) {
             Samples<RUN> samples[INPUTS];
@@ -210,10 +239,9 @@ struct Walk {
                 place.load(inputs, loaded);
             }
             lap(present, samples, activation);
-            if (place.channel != present.channel) {
-                activation.a = parameters.a(place.channel);
-                activation.inverse_b = __fdividef(1, parameters.b(place.channel));
-            }
+            if (place.channel != present.channel)
+                activation.set_channel(parameters, Stored::load(parameters.alpha, place.channel),
+                                       Stored::load(parameters.beta, place.channel));
         }
     }
 };

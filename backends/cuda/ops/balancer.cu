@@ -24,9 +24,11 @@ __device__ Nudge<Real> nudge_for(const Limits &limits, double count, double mean
     constexpr double EPSILON = AVK_BALANCER_EPSILON;
     const double second = variance + mean * mean;
     const double per_std = rsqrt(at_least(variance, EPSILON));
-    const double mean_push = push(mean * per_std, limits.min_mean, limits.max_mean);
-    const double rms_push = push(sqrt(at_least(second, EPSILON)), limits.min_rms, limits.max_rms);
-    const double by_mean = mean_push * per_std, by_rms = second < EPSILON ? 0 : rms_push / second;
+    const double per_rms = rsqrt(at_least(second, EPSILON)),
+                 rms = at_least(second, EPSILON) * per_rms;
+    const double by_mean = push(mean * per_std, limits.min_mean, limits.max_mean) * per_std;
+    const double by_rms =
+        second < EPSILON ? 0 : push(rms, limits.min_rms, limits.max_rms) * per_rms * per_rms;
     // Both are `count` times the definition's, which the scale undoes.
     const double slope = by_rms - (variance < EPSILON ? 0 : by_mean * mean * per_std * per_std);
     const double shift = by_mean + by_rms * mean;
@@ -40,12 +42,12 @@ __device__ Nudge<Real> nudge_for(const Limits &limits, double count, double mean
 template <typename Real>
 __global__ void __launch_bounds__(TEAM_THREADS)
     balancer_nudges(const typename Moments<Real>::Pair *shares, int64_t shares_each, Shape shape,
-                    Pivots<Real> pivots, Limits limits, Nudge<Real> *nudges, int team) {
+                    double per_count, Pivots<Real> pivots, Limits limits, Nudge<Real> *nudges,
+                    int team) {
     admit_next(); // the moments have waited for x and g, so the last launch may load them
     const int64_t c = team_index(team);
     const bool exists = c < shape.channels, leads = exists && threadIdx.x % team == 0;
     const double pivot = leads ? pivots(c) : 0, count = double(shape.per_channel());
-    const double per_count = 1 / count;
     await_previous();
     const double2 sums = team_sum(team, exists ? shares_each : 0,
                                   [&](int64_t i) { return shares[c * shares_each + i]; });
@@ -88,14 +90,17 @@ bool accepts(const avk_call *call) {
 // The channels in a slab. Slabs pay for their launches only with a large L2, of which they can
 // count on half. Where neighbouring channels lie close, a slab keeps to wide, aligned pieces.
 int64_t slab_channels(const avk_call *call) {
-    constexpr int LEAST_SLAB_BYTES = 24 << 20, CLOSE_BYTES = 1024, PIECE_BYTES = 256;
+    constexpr int LEAST_SLAB_BYTES = 24 << 20, CLOSE_BYTES = 1024, PIECE_BYTES = 256,
+                  SECTOR_BYTES = 32;
     const Desc &op = desc_of<Desc>(call);
     const int64_t channels = op.input.shape[2], bytes = device_of(call).l2_bytes / 2;
     if (bytes < LEAST_SLAB_BYTES) return channels;
     int64_t step = 1;
-    for (const avk_tensor *t : {&op.input, &op.grad_output, &op.grad_input})
-        if (t->strides[2] * element_bytes(*t) < CLOSE_BYTES)
-            step = avk_max(step, PIECE_BYTES / element_bytes(*t));
+    for (const avk_tensor *t : {&op.input, &op.grad_output, &op.grad_input}) {
+        if (t->strides[2] * element_bytes(*t) >= CLOSE_BYTES) continue;
+        if (!avk_rows_aligned(t, SECTOR_BYTES)) return channels;
+        step = avk_max(step, PIECE_BYTES / element_bytes(*t));
+    }
     const int64_t slabs = avk_ceil_div(avk_dense_bytes(&op.input), bytes);
     return avk_min(avk_round_up(avk_ceil_div(channels, slabs), step), channels);
 }
@@ -137,7 +142,8 @@ avk_status run(const avk_call *call) {
         const int team = team_for(shares_each);
         AVK_TRY(moments.run(call, x, pivots, shares, {first == 0}));
         AVK_TRY(launch(call, balancer_nudges<Real>, for_teams(x.shape[2], team), shares,
-                       shares_each, Shape(x), pivots, limits, nudges, team));
+                       shares_each, Shape(x), 1 / double(Shape(x).per_channel()), pivots, limits,
+                       nudges, team));
         Desc op = whole;
         for (avk_tensor *t : {&op.input, &op.grad_output, &op.grad_input})
             *t = slab_of(*t, first, channels);

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "backends/cuda/divisor.cuh"
-#include "backends/cuda/tensor.cuh"
+#include "backends/cuda/planes.cuh"
 
 namespace avk::balancer {
 
@@ -17,6 +17,11 @@ using Desc = avk_balancer_backward_desc;
 
 inline int element_bytes(const avk_tensor &t) {
     return int(avk_dtype_size(avk_dtype(t.dtype)));
+}
+
+// Whether advance() can step along this dimension.
+inline bool has_short_stride(const avk_tensor &t, int dim) {
+    return t.strides[dim] * element_bytes(t) <= UINT32_MAX;
 }
 
 // The elements that the last launch moves at once: 16 bytes of the wider type.

@@ -36,38 +36,35 @@ __global__ void __launch_bounds__(THREADS)
     const int across = threadIdx.x % SIDE, down = threadIdx.x / SIDE;
     const int count_a = min(tiling.size[ALONG_X] - a, SIDE),
               count_b = min(tiling.size[ALONG_G] - b, SIDE);
-    // A thread's i-th element of x, or of g, exists if i DOWN is below these.
-    const int x_end = across < count_a ? count_b - down : 0;
-    const int g_end = across < count_b ? count_a - down : 0;
 
-    Input inputs[EACH] = {};
-    Grad grads[EACH] = {};
-    const X *from_x = x.at(a + across, b + down, p, q);
-    const G *from_g = g.at(a + down, b + across, p, q);
+    // Past the tile's edges a thread loads the last elements again, and stores nothing.
+    const auto step = [&](auto *from, int i, int count, int64_t stride) {
+        return advance(from, min(down + i * DOWN, count - 1), unsigned(stride * sizeof *from));
+    };
+    const unsigned own_a = a + min(across, count_a - 1), own_b = b + min(across, count_b - 1);
+    Input inputs[EACH];
+    Grad grads[EACH];
 #pragma unroll
-    for (int i = 0; i < EACH; i++, from_x += DOWN * x.stride[ALONG_G])
-        if (i * DOWN < x_end) inputs[i] = Input::load(from_x);
-#pragma unroll
-    for (int i = 0; i < EACH; i++, from_g += DOWN * g.stride[ALONG_X])
-        if (i * DOWN < g_end) grads[i] = Grad::load(from_g);
+    for (int i = 0; i < EACH; i++) {
+        inputs[i] = Input::load(step(x.at(own_a, b, p, q), i, count_b, x.stride[ALONG_G]));
+        grads[i] = Grad::load(step(g.at(a, own_b, p, q), i, count_a, g.stride[ALONG_X]));
+    }
 
     const int role = tiling.channel_role;
-    const unsigned c = role == ALONG_X   ? a + min(across, count_a - 1)
-                       : role == ALONG_G ? b + min(across, count_b - 1)
-                       : role == OTHER   ? p
-                                         : q;
+    const unsigned c = role == ALONG_X ? own_a : role == ALONG_G ? own_b : role == OTHER ? p : q;
     await_previous();
     const Nudge<float> nudge = nudges[c];
 #pragma unroll
     for (int i = 0; i < EACH; i++)
         turned[down + i * DOWN][across] = role == ALONG_G ? inputs[i][0] : nudge.line(inputs[i][0]);
     __syncthreads();
-    G *to = out.at(a + down, b + across, p, q);
+    if (across >= count_b) return;
 #pragma unroll
-    for (int i = 0; i < EACH; i++, to += DOWN * out.stride[ALONG_X]) {
+    for (int i = 0; i < EACH; i++) {
+        if (down + i * DOWN >= count_a) return;
         const float value = turned[across][down + i * DOWN];
         const float result = nudged(grads[i][0], role == ALONG_G ? nudge.line(value) : value);
-        if (i * DOWN < g_end) Grad::store(to, &result);
+        Grad::store(step(out.at(a, own_b, p, q), i, count_a, out.stride[ALONG_X]), &result);
     }
 }
 
@@ -114,7 +111,9 @@ bool suits(const Desc &op) {
     const Roles roles(x);
     for (const Role role : {ALONG_X, ALONG_G})
         if (roles.size(x, role) < SHORTEST || roles.size(x, role) > INT32_MAX) return false;
-    return roles.blocks(x) <= MAX_GRID_X;
+    return roles.blocks(x) <= MAX_GRID_X && has_short_stride(x, roles.dim[ALONG_G]) &&
+           has_short_stride(op.grad_output, roles.dim[ALONG_X]) &&
+           has_short_stride(op.grad_input, roles.dim[ALONG_X]);
 }
 
 avk_status run(const avk_call *call, const Desc &op, const Nudge<float> *nudges) {

@@ -85,16 +85,21 @@ struct Part {
 
     __device__ bool has_row(int i) const { return i * int(tiling.down) < rows_left; }
 
-    // Calls body(i, address) for each of the thread's rows.
-    template <typename T, typename Body>
-    __device__ void for_rows(const View<T> &view, const Body &body) const {
+    // The address of the thread's i-th row. Past the end it is the last row's, which spares loads
+    // a test.
+    template <typename T>
+    __device__ T *address(const View<T> &view, int i) const {
         unsigned c = start + in_tile;
         const unsigned column = tiling.columns.peel(c);
-        T *at = view.at(outer, row, c, column);
-        const int64_t step = tiling.down * view.stride[1];
+        return advance(view.at(outer, row, c, column), min(i * int(tiling.down), rows_left - 1),
+                       unsigned(view.stride[1] * sizeof(T)));
+    }
+
+    template <typename T, Reuse REUSE>
+    __device__ void load(const View<const T> &view, Words<T, N, REUSE> *batch) const {
+        if (!has_row(0)) return;
 #pragma unroll
-        for (int i = 0; i < BATCH; i++, at += step)
-            if (has_row(i)) body(i, at);
+        for (int i = 0; i < BATCH; i++) batch[i] = Words<T, N, REUSE>::load(address(view, i));
     }
 };
 
@@ -109,7 +114,7 @@ __global__ void __launch_bounds__(THREADS)
     const Part<N, BATCH> part(tiling, blockIdx.x);
     Words<X, N> loaded[BATCH];
     turn.begin();
-    part.for_rows(x, [&](int i, const X *from) { loaded[i] = Words<X, N>::load(from); });
+    part.load(x, loaded);
     if (part.stages())
         tile_pivots[threadIdx.x / N].at[threadIdx.x % N] = pivots.median<X>(part.staged_channel());
     __syncthreads();
@@ -118,7 +123,7 @@ __global__ void __launch_bounds__(THREADS)
     Pack<float2, N> sums{};
 #pragma unroll
     for (int i = 0; i < BATCH; i++) {
-        if (!part.has_row(i)) continue;
+        if (!part.has_row(i)) break;
 #pragma unroll
         for (int e = 0; e < N; e++) {
             const float d = loaded[i][e] - pivot.at[e];
@@ -157,8 +162,8 @@ __global__ void __launch_bounds__(THREADS)
     const Part<N, BATCH> part(tiling, gridDim.x - 1 - blockIdx.x);
     Inputs inputs[BATCH];
     Grads grads[BATCH];
-    part.for_rows(g, [&](int i, const G *from) { grads[i] = Grads::load(from); });
-    part.for_rows(x, [&](int i, const X *from) { inputs[i] = Inputs::load(from); });
+    part.load(g, grads);
+    part.load(x, inputs);
     await_previous();
     if (part.stages()) {
         const Nudge<float> nudge = nudges[part.staged_channel()];
@@ -169,25 +174,27 @@ __global__ void __launch_bounds__(THREADS)
     __syncthreads();
     const Pack<float, N> centre = centres[part.in_tile / N], slope = slopes[part.in_tile / N],
                          shift = shifts[part.in_tile / N];
-    part.for_rows(out, [&](int i, G *to) {
+#pragma unroll
+    for (int i = 0; i < BATCH; i++) {
+        if (!part.has_row(i)) return;
         float results[N];
 #pragma unroll
         for (int e = 0; e < N; e++) {
             const Nudge<float> nudge{centre.at[e], slope.at[e], shift.at[e]};
             results[e] = nudged(grads[i][e], nudge.line(inputs[i][e]));
         }
-        Grads::store(to, results);
-    });
+        Grads::store(part.address(out, i), results);
+    }
 }
 
 // Each position has shares of its own, so many columns need many rows to pay for them. The counts
 // of rows, positions and blocks must fit a Divisor.
 bool has_lines(const avk_tensor &t) {
-    constexpr int FEW_COLUMNS = 16, MANY_ROWS = 32, MOST = 1 << 30;
-    const int SHORT_COLUMNS = 128;
+    constexpr int FEW_COLUMNS = 16, SHORT_COLUMNS = 128, MANY_ROWS = 32, MOST = 1 << 30;
     const Shape shape(t);
     const int64_t positions = shape.channels * shape.columns;
     const bool is_deep = avk_max(t.shape[0], t.shape[1]) >= MANY_ROWS;
+    if (!has_short_stride(t, t.shape[0] > t.shape[1] ? 0 : 1)) return false;
     return shape.columns < (is_deep ? SHORT_COLUMNS : FEW_COLUMNS) && positions <= MOST &&
            shape.rows <= MOST && avk_ceil_div(positions, MOMENT_TILE) * shape.rows <= MOST;
 }
@@ -228,7 +235,7 @@ avk_status run_moments(const avk_call *call, const avk_tensor &x, const Pivots<f
 }
 
 bool suits_apply(const Desc &op) {
-    return has_lines(op.grad_input);
+    return has_lines(op.input) && has_lines(op.grad_output) && has_lines(op.grad_input);
 }
 
 avk_status run_apply(const avk_call *call, const Desc &op, const Nudge<float> *nudges) {

@@ -153,7 +153,7 @@ Tiling moment_tiling(const avk_tensor &x) {
 
 // A warp takes several batches only where that leaves enough warps to fill the device.
 unsigned count_warp_batches(const avk_call *call, const Tiling &tiling) {
-    constexpr int WARPS_EACH = 64;
+    constexpr int WARPS_EACH = 40;
     const int64_t all = int64_t(tiling.batches) * tiling.channels.value;
     const int64_t even = all / (device_of(call).multiprocessors * WARPS_EACH);
     return unsigned(avk_max(avk_min(even, MOST_BATCHES), 1));
