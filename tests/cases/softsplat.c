@@ -2,7 +2,8 @@
 
 #include "tests/kit/case.h"
 
-/* motion=converge sends every pixel to one spot. */
+/* motion=converge sends every pixel to one spot, and motion=shrink each square of `reach` pixels.
+ */
 #define DEFAULTS "N=1 C=3 H=11 W=20 metric=0 motion=rough reach=2"
 
 static double draw_converging(const void *argument, uint64_t seed, int64_t index) {
@@ -12,12 +13,22 @@ static double draw_converging(const void *argument, uint64_t seed, int64_t index
     return (double)distance + random_uniform(seed, index);
 }
 
+static double draw_shrinking(const void *argument, uint64_t seed, int64_t index) {
+    const problem *p = argument;
+    const int64_t *shape = tensor_named(p, "flow")->shape, height = shape[2], width = shape[3];
+    const int64_t at = index / (height * width) % 2 ? index / width % height : index % width;
+    const int64_t shrunk = at / (int64_t)spec_number(p, "reach", 1);
+    return (double)(shrunk - at) + random_uniform(seed, index);
+}
+
 static void fill(problem *p) {
     const avk_tensor *flow = tensor_named(p, "flow");
     fill_normal(p, tensor_named(p, "input"), 0, 1);
     fill_normal(p, tensor_named(p, "grad_output"), 0, 1);
     if (spec_is(p, "motion", "converge"))
         fill_with(p, flow, draw_converging, flow->shape);
+    else if (spec_is(p, "motion", "shrink"))
+        fill_with(p, flow, draw_shrinking, p);
     else
         fill_motion(p, flow, spec_number(p, "reach", 0));
     if (spec_number(p, "mode", 0) == AVK_SPLAT_LINEAR)
@@ -150,7 +161,13 @@ static bool unordered(const problem *p, const avk_operand *output) {
         "input.inf=1/0 metric.nan=0/1 deterministic=0/0/1/1 mode=3 metric=1",                      \
         "input.scale=1e-20/1e15 deterministic=0/0/1/1 types=float32+bfloat16",                     \
         "mode=3 metric=1 metric.scale=6 eps=0/1 deterministic=0/0/1/1 types=float32+bfloat16",     \
-        "N=2 flow.broadcast=1/12"
+        "N=70000/1/1 C=1/70000/1 H=1 W=1/1/70001 reach=1 deterministic=0/1 types=float32",         \
+        "H=1/3 W=1/3 reach=1", "N=2 flow.broadcast=1/12",                                          \
+        "H=4/3 W=8/11 motion=converge deterministic=0/0/1/1",                                      \
+        "N=2 C=8/9/2 H=15 W=35 motion=shrink reach=6/6/5 deterministic=0/1 mode=3/0/2/1/3/0 "      \
+        "metric=1/0/1/0/1/0",                                                                      \
+        "motion=converge input.nan=1/0 input.inf=0/1 deterministic=1",                             \
+        "H=6/7/14/16/17/49 W=30/31/62/32/33/63 C=3/4 reach=1/12/20"
 
 static const char *const specs[] = {SPECS, NULL};
 static const char *const backward_specs[] = {SPECS, "grad_output.nan=1" MODES,

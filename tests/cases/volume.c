@@ -15,11 +15,17 @@ static double draw_tied(const void *argument, uint64_t seed, int64_t index) {
     return round(random_normal(seed, index));
 }
 
+/* Ties between infinities too, whose difference is NaN. */
+static double draw_infinite(const void *argument, uint64_t seed, int64_t index) {
+    const double value = draw_tied(argument, seed, index);
+    return fabs(value) > 1 ? value * INFINITY : value;
+}
+
 static void fill(problem *p) {
     const avk_tensor *images[] = {tensor_named(p, "one"), tensor_named(p, "two")};
     for (int i = 0; i < 2; i++)
         if (spec_number(p, "ties", 0) != 0)
-            fill_with(p, images[i], draw_tied, NULL);
+            fill_with(p, images[i], spec_is(p, "ties", "2") ? draw_infinite : draw_tied, NULL);
         else
             fill_normal(p, images[i], 0, 1);
     fill_normal(p, tensor_named(p, "grad_output"), 0, 1);
@@ -62,13 +68,15 @@ static void allow_correlation_backward(const problem *exact, problem *allowed) {
         "H=7/12 W=19/8/36 C=3/9 radius=0/1/2/3/5/6/10", "N=0/3 C=2",                               \
         "C=3 H=12 one.nan=1/0/0/0 two.nan=0/1/0/0 one.inf=0/0/1/0 two.inf=0/0/0/1",                \
         "C=3 one.scale=1e-18/1e15 two.scale=1e-18/1e15 types=float32+bfloat16",                    \
-        "N=2 C=3 two.broadcast=1/2/8"
+        "N=66000/1/1 C=1/70000/1 H=1 W=1/1/66001 types=float32", "H=1/3 W=1/3",                    \
+        "N=2 C=3 two.broadcast=1/2/8", "N=45/140/140 C=60/26/26 H=1 W=1/4/1 types=float32+float16"
 
 static const char *const specs[] = {SPECS, NULL};
 static const char *const backward_specs[] = {
     SPECS,
     "C=3 H=12 grad_output.nan=1/0 grad_output.inf=0/1",
     "C=3 grad_output.broadcast=15",
+    "C=4 W=20/19 ties=2",
     NULL,
 };
 

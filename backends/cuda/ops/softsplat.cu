@@ -1,8 +1,9 @@
 // output[c, t] = sum over sources s of share(s, t) weight(s) input[c, s] / divisor(t), where the
 // divisor is the same sum without the input, guarded by the eps rule.
 //
-// softsplat.cuh explains the index that turns this into a gather. The two kernels run the same
-// steps: "lists" in float32 with 32-bit counts, and "general" in float64 with 64-bit ones.
+// softsplat.cuh explains the index that turns this into a gather. Two kernels run those same steps:
+// "lists" in float32 with 32-bit counts, and "general" in float64 with 64-bit ones. In front of
+// them stands "windows", for few channels.
 #include "backends/cuda/ops/softsplat_gather.cuh"
 
 namespace avk::splat {
@@ -22,9 +23,11 @@ __global__ void __launch_bounds__(GATHER_THREADS, gathering_blocks<Real>(GROUP))
         if (c < seat.count) pixel.store(c, values[c]);
 }
 
+template <typename Real>
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<avk_softsplat_desc>(call);
-    return fits_words(call, {&op.input, &op.output});
+    return fits_grids(op.input) &&
+           (sizeof(Real) == sizeof(double) || fits_words(call, {&op.input, &op.output}));
 }
 
 template <typename Real>
@@ -52,8 +55,9 @@ avk_status run(const avk_call *call) {
     });
 }
 
-constexpr avk_kernel lists{"lists", AVK_UNIT_ROWS, accepts, workspace<float>, run<float>};
-constexpr avk_kernel general{"general", AVK_ANY_STRIDES, nullptr, workspace<double>, run<double>};
+constexpr avk_kernel lists{"lists", AVK_UNIT_ROWS, accepts<float>, workspace<float>, run<float>};
+constexpr avk_kernel general{"general", AVK_ANY_STRIDES, accepts<double>, workspace<double>,
+                             run<double>};
 
 } // namespace
 } // namespace avk::splat

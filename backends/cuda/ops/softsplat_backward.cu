@@ -58,7 +58,7 @@ struct Problem : Motion<Real> {
 
 // A block is WARP columns by blockDim.y rows by blockDim.z slices of the channels.
 template <typename Tensor, typename Real = typename Tensor::Real>
-__global__ void __launch_bounds__(THREADS, sizeof(Real) == 8 ? 1 : 4)
+__global__ void __launch_bounds__(THREADS, gathering_blocks<Real>(MANY_CHANNELS))
     gather_gradients(Problem<Tensor> p, unsigned across, unsigned down) {
     __shared__ Corners<Real> sliced[THREADS];
     unsigned n = blockIdx.x;
@@ -162,9 +162,11 @@ struct Plan {
     }
 };
 
+template <typename Real>
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<avk_softsplat_backward_desc>(call);
-    return fits_words(call, {&op.input, &op.grad_output, &op.grad_input});
+    return fits_grids(op.input) && (sizeof(Real) == sizeof(double) ||
+                                    fits_words(call, {&op.input, &op.grad_output, &op.grad_input}));
 }
 
 template <typename Real>
@@ -215,8 +217,9 @@ avk_status run(const avk_call *call) {
     });
 }
 
-constexpr avk_kernel lists{"lists", AVK_UNIT_ROWS, accepts, workspace<float>, run<float>};
-constexpr avk_kernel general{"general", AVK_ANY_STRIDES, nullptr, workspace<double>, run<double>};
+constexpr avk_kernel lists{"lists", AVK_UNIT_ROWS, accepts<float>, workspace<float>, run<float>};
+constexpr avk_kernel general{"general", AVK_ANY_STRIDES, accepts<double>, workspace<double>,
+                             run<double>};
 
 } // namespace
 } // namespace avk::splat

@@ -16,10 +16,14 @@ constexpr int PIXELS_ACROSS = WARP - 1, PIXELS_DOWN = CELL_ROWS - 1;
 // The channels that one walk of a list serves.
 constexpr int FEW_CHANNELS = 4, MANY_CHANNELS = 8;
 
-// The blocks that a multiprocessor should hold, which limits their registers.
+// The blocks that a multiprocessor should hold, which limits their registers. sm_75 has room for 4.
 template <typename Real>
-constexpr int gathering_blocks(int group) {
-    return sizeof(Real) > sizeof(float) ? 1 : group == FEW_CHANNELS ? 5 : 4;
+constexpr int gathering_blocks([[maybe_unused]] int group) {
+    if (sizeof(Real) > sizeof(float)) return 1;
+#if __CUDA_ARCH__ >= 800
+    if (group == FEW_CHANNELS) return 5;
+#endif
+    return 4;
 }
 
 // The grid runs over groups of channels, then tiles, then the batch.
@@ -36,6 +40,14 @@ struct Tiling {
         return {unsigned(batch * groups * across * down), {WARP, CELL_ROWS}, 0, true};
     }
 };
+
+// Whether the grids can be launched. Only billions of tiny images or channels make too many blocks.
+inline bool fits_grids(const avk_tensor &input) {
+    const int64_t *shape = input.shape;
+    const int64_t rows = avk_max(shape[2], avk_ceil_div(shape[1], MANY_CHANNELS) *
+                                               avk_ceil_div(shape[2], PIXELS_DOWN));
+    return shape[0] * rows * avk_ceil_div(shape[3], PIXELS_ACROSS) <= MAX_GRID_X;
+}
 
 // The thread's channels and cell, and the output pixel at the cell's first corner.
 template <typename Real>

@@ -8,15 +8,11 @@
 // kernel divides and rounds.
 #include "backends/cuda/ops/softsplat.cuh"
 
-#ifndef X_EACH
-#define X_EACH 2
-#endif
-
 namespace avk::splat {
 namespace {
 
 constexpr int PLANES = 4, WARPS = 8, THREADS = WARPS * WARP;
-constexpr int EACH = X_EACH, TILE_W = WARP, TILE_H = EACH * WARPS, SOURCES = TILE_W * TILE_H;
+constexpr int EACH = 2, TILE_W = WARP, TILE_H = EACH * WARPS, SOURCES = TILE_W * TILE_H;
 constexpr int WINDOW_W = 64, WINDOW_H = TILE_H + 32;
 
 // A warp walks a patch of pixels whose rows are 32-byte sectors, and skips an empty one.

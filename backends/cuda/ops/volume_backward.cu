@@ -15,24 +15,20 @@
 
 #include "backends/cuda/ops/volume_tile.cuh"
 
-#ifndef X_COPY
-#define X_COPY 0
-#endif
-#ifndef X_CHUNK
-#define X_CHUNK 3
-#endif
-
 namespace avk::volume {
 namespace {
 
 constexpr int WIDTH = 16, HEIGHT = Centre<WIDTH>::HEIGHT;
 constexpr int WARPS = 3, ROWS = SIDE / WARPS;
-constexpr int CHUNK = X_CHUNK, STAGES = 12 / CHUNK, BLOCKS_PER_MULTIPROCESSOR = 4;
+constexpr int CHUNK = WARPS, STAGES = 3, BLOCKS_PER_MULTIPROCESSOR = 4;
 
-// Shared memory: two chunks of partial sums as [channel, warp, pixel], then the two rings.
-constexpr int PARTIAL_FLOATS = CHUNK * WARPS * TILE_PIXELS;
+// Shared memory starts with scratch, first for regrouping weights and then for two chunks of
+// partial sums as [channel, warp, pixel]. The two rings follow.
+constexpr int PARTIAL_FLOATS = CHUNK * WARPS * TILE_PIXELS,
+              SCRATCH_FLOATS = WARPS * SIDE * TILE_PIXELS;
 constexpr int SHARED_FLOATS =
-    2 * PARTIAL_FLOATS + STAGES * CHUNK * (Centre<WIDTH>::SIZE + Halo<WIDTH>::SIZE);
+    SCRATCH_FLOATS + STAGES * CHUNK * (Centre<WIDTH>::SIZE + Halo<WIDTH>::SIZE);
+static_assert(2 * PARTIAL_FLOATS <= SCRATCH_FLOATS);
 
 // The grid's x is the gradient, then the group of channels, then the tile.
 struct Split {
@@ -44,34 +40,62 @@ struct Weights {
     float of[ROWS][SIDE][RUN];
 };
 
-// The run that starts `shift` columns from x, which is a multiple of RUN; zeros outside the image.
-template <bool ALIGNED, typename T>
-__device__ __forceinline__ void load_run(const Extent &e, const T *at_x, int y, int x, int shift,
-                                         float (&run)[RUN]) {
-    constexpr int PIECE = ALIGNED ? RUN : 1;
-    Words<T, PIECE> piece;
+// Reads the weights of N pixels, from (y, x) of the tile on, for one row of offsets. grad_two's are
+// shifted by their offsets, and may straddle two aligned pieces.
+template <bool OF_TWO, int N, typename T>
+__device__ __forceinline__ void read_weights(const Backward<Planes<T>> &p, const Tile &tile,
+                                             int turn, int y, int x, float (&weights)[SIDE][RUN],
+                                             int at) {
+    const int row = offset_row(turn, y);
+    y += tile.top + (OF_TWO ? row - RADIUS : 0);
+    x += tile.left;
+    const T *first = signed_at(p.grad, tile.n, (OF_TWO ? SIDE - 1 - row : row) * SIDE, y, x);
 #pragma unroll
-    for (int i = 0; i < RUN; i++) {
-        const int within = (shift + i) & (PIECE - 1), start = shift + i - within;
-        if (i == 0 || within == 0)
-            piece = e.holds(y, x + start) ? Words<T, PIECE>::load(at_x + start) : Words<T, PIECE>{};
-        run[i] = piece[within];
+    for (int dx = 0; dx < SIDE; dx++) {
+        const T *from = advance(first, OF_TWO ? SIDE - 1 - dx : dx, p.grad.plane_bytes);
+        Words<T, N> piece;
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            const int place = i + (OF_TWO ? dx - RADIUS : 0), start = place & -N;
+            if (i == 0 || place == start)
+                piece = p.holds(y, x + start) ? Words<T, N>::load(from + start) : Words<T, N>{};
+            weights[dx][at + i] = piece[place - start];
+        }
     }
 }
 
+// Unaligned rows are read with a lane for each pixel, and regrouped into runs in the warp's
+// `planes`.
 template <bool OF_TWO, bool ALIGNED, typename T>
-__device__ __forceinline__ Weights load_weights(const Backward<Planes<T>> &p, const Tile &tile) {
+__device__ __forceinline__ Weights load_weights(const Backward<Planes<T>> &p, const Tile &tile,
+                                                float *planes) {
     const Seat<WIDTH> seat;
     Weights weights;
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
-        const int row = offset_row(threadIdx.y * ROWS + r, seat.y);
-        const int y = tile.top + seat.y + (OF_TWO ? row - RADIUS : 0), x = tile.left + seat.x;
-        const T *first = signed_at(p.grad, tile.n, (OF_TWO ? SIDE - 1 - row : row) * SIDE, y, x);
+        const int turn = threadIdx.y * ROWS + r;
+        if constexpr (ALIGNED) {
+            read_weights<OF_TWO, RUN>(p, tile, turn, seat.y, seat.x, weights.of[r], 0);
+        } else {
 #pragma unroll
-        for (int dx = 0; dx < SIDE; dx++)
-            load_run<ALIGNED>(p, advance(first, OF_TWO ? SIDE - 1 - dx : dx, p.grad.plane_bytes), y,
-                              x, OF_TWO ? dx - RADIUS : 0, weights.of[r][dx]);
+            for (int i = 0; i < RUN; i++)
+                read_weights<OF_TWO, 1>(p, tile, turn, i * (WARP / WIDTH) + threadIdx.x / WIDTH,
+                                        threadIdx.x % WIDTH, weights.of[r], i);
+        }
+    }
+    if constexpr (!ALIGNED) {
+#pragma unroll
+        for (auto &row : weights.of) {
+#pragma unroll
+            for (int k = 0; k < SIDE * RUN; k++)
+                planes[k * WARP + threadIdx.x] = row[k / RUN][k % RUN];
+            __syncwarp();
+#pragma unroll
+            for (int k = 0; k < SIDE * RUN; k++)
+                row[k / RUN][k % RUN] =
+                    load_pack<RUN>(planes + k / RUN * TILE_PIXELS + seat.pixel()).at[k % RUN];
+            __syncwarp();
+        }
     }
     return weights;
 }
@@ -86,12 +110,8 @@ __device__ __forceinline__ void add_if_at_least(float &sum, float weight, float 
 // One channel's sums over this thread's offsets. Its windows after the first are consecutive rows.
 template <bool COMPARES, bool OF_TWO>
 __device__ __forceinline__ Run weigh(const float *centres, const float *first_window,
-                                     const float *later_windows, const Weights &weights, Run sum,
-                                     float unit) {
+                                     const float *later_windows, const Weights &weights, Run sum) {
     const Run centre = load_pack<RUN>(centres);
-    Run copy = centre;
-    if (X_COPY)
-        for (float &value : copy.at) value *= unit;
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
         const auto others =
@@ -102,7 +122,7 @@ __device__ __forceinline__ Run weigh(const float *centres, const float *first_wi
             for (int i = 0; i < RUN; i++) {
                 if (k - i < 0 || k - i >= SIDE) continue;
                 const float weight = weights.of[r][k - i][i], other = others.at[k];
-                const float own = (k - i) % 2 ? centre.at[i] : copy.at[i];
+                const float own = centre.at[i];
                 if (!COMPARES)
                     sum.at[i] = fmaf(weight, other, sum.at[i]);
                 else
@@ -112,7 +132,7 @@ __device__ __forceinline__ Run weigh(const float *centres, const float *first_wi
     return sum;
 }
 
-// Adds up the warps' partial sums and stores them. Warps take the channels in turn.
+// Adds up the warps' partial sums and stores them, a warp for each channel of the chunk.
 template <typename T, bool ALIGNED>
 class Collector {
     static constexpr int PIECE = ALIGNED ? RUN : 1, PIECES = RUN / PIECE;
@@ -121,40 +141,41 @@ class Collector {
     const Planes<T> &result;
     const float *partial;
     T *to;
-    int rows, left;
+    int rows, left; // from this thread's first row, and next channel, on
 
   public:
     __device__ Collector(float *shared, const Planes<T> &result, const Extent &e, const Tile &tile)
         : result(result) {
         const int y = tile.top + threadIdx.x * PIECE / WIDTH;
         const int x = tile.left + threadIdx.x * PIECE % WIDTH;
-        to = result.at(tile.n, tile.first + threadIdx.y, y, x);
         partial = pinned(shared + threadIdx.y * WARPS * TILE_PIXELS + threadIdx.x * PIECE);
-        rows = e.height - y;
-        left = e.holds(y, x) ? tile.channels - int(threadIdx.y) : 0;
+        to = result.at(tile.n, tile.first + threadIdx.y, y, x);
+        rows = x < e.width ? e.height - y : 0;
+        left = tile.channels - int(threadIdx.y);
     }
 
     __device__ void collect(int chunk, float scale) {
+        if (left <= 0) rows = 0;
+        float sums[PIECES][PIECE];
 #pragma unroll
-        for (int c = 0; c < CHUNK;
-             c += WARPS, to = advance(to, WARPS, result.plane_bytes), left -= WARPS)
+        for (int i = 0; i < PIECES; i++)
 #pragma unroll
-            for (int i = 0; i < PIECES; i++) {
-                const float *from =
-                    partial + (chunk & 1) * PARTIAL_FLOATS + c * WARPS * TILE_PIXELS + i * WARP;
-                Pack<float, PIECE> sum = load_pack<PIECE>(from);
+            for (int warp = 0; warp < WARPS; warp++) {
+                const auto part = load_pack<PIECE>(partial + (chunk & 1) * PARTIAL_FLOATS +
+                                                   warp * TILE_PIXELS + i * WARP);
 #pragma unroll
-                for (int warp = 1; warp < WARPS; warp++) {
-                    const auto part = load_pack<PIECE>(from + warp * TILE_PIXELS);
-#pragma unroll
-                    for (int k = 0; k < PIECE; k++) sum.at[k] += part.at[k];
-                }
-#pragma unroll
-                for (float &value : sum.at) value *= scale;
-                if (left > 0 && (i == 0 || i * ROWS_APART < rows))
-                    store_global<PIECE>(i ? advance(to, i * ROWS_APART, result.row_bytes) : to,
-                                        sum.at);
+                for (int k = 0; k < PIECE; k++)
+                    sums[i][k] = warp ? sums[i][k] + part.at[k] : part.at[k];
             }
+#pragma unroll
+        for (int i = 0; i < PIECES; i++) {
+#pragma unroll
+            for (float &sum : sums[i]) sum *= scale;
+            if (i * ROWS_APART < rows)
+                store_global<PIECE>(advance(to, i * ROWS_APART, result.row_bytes), sums[i]);
+        }
+        to = advance(to, CHUNK, result.plane_bytes);
+        left -= CHUNK;
     }
 };
 
@@ -163,15 +184,17 @@ __device__ __forceinline__ void gradient(const Backward<Planes<T>> &p, const Til
                                          float scale) {
     using Pipe = Pipeline<T, STAGES>;
     extern __shared__ __align__(16) float shared[];
-    float *rings = shared + 2 * PARTIAL_FLOATS;
+    float *rings = shared + SCRATCH_FLOATS;
     Feeder<T, ALIGNED, Halo<WIDTH>, WARPS, CHUNK, STAGES> halo(rings, OF_TWO ? p.one : p.two, p,
                                                                tile);
     Feeder<T, ALIGNED, Centre<WIDTH>, WARPS, CHUNK, STAGES> centre(rings + halo.FLOATS,
                                                                    OF_TWO ? p.two : p.one, p, tile);
     Collector<T, ALIGNED> collector(shared, OF_TWO ? p.grad_two : p.grad_one, p, tile);
     const auto request = [&](unsigned chunk) {
-        halo.request(chunk % STAGES);
-        if (COMPARES) centre.request(chunk % STAGES);
+        if (chunk * CHUNK < tile.channels) {
+            halo.request(chunk % STAGES);
+            if (COMPARES) centre.request(chunk % STAGES);
+        }
         Pipe::commit();
     };
     const Seat<WIDTH> seat;
@@ -183,7 +206,8 @@ __device__ __forceinline__ void gradient(const Backward<Planes<T>> &p, const Til
     await_previous();
 #pragma unroll
     for (int chunk = 0; chunk < Pipe::AHEAD; chunk++) request(chunk);
-    const Weights weights = load_weights<OF_TWO, ALIGNED>(p, tile);
+    const Weights weights =
+        load_weights<OF_TWO, ALIGNED>(p, tile, shared + threadIdx.y * SIDE * TILE_PIXELS);
     Run start{};
     if (COMPARES) {
         scale *= OF_TWO ? -2 : 2;
@@ -208,13 +232,16 @@ __device__ __forceinline__ void gradient(const Backward<Planes<T>> &p, const Til
         request(chunk + Pipe::AHEAD);
         if (chunk > 0) collector.collect(chunk - 1, scale);
         float *to = partial + (chunk & 1) * PARTIAL_FLOATS;
-#pragma unroll
+        // With the longer code for unaligned rows, unrolling would overflow the instruction cache.
+        // Unrolled, it goes on into the zeros past the last channel: a test would add a fourth
+        // copy.
+#pragma unroll(ALIGNED ? CHUNK : 1)
         for (int c = 0; c < CHUNK; c++) {
-            if (c >= left) break;
+            if (!ALIGNED && c >= left) break;
             const int slot = stage * CHUNK + c, window = slot * Halo<WIDTH>::SIZE;
-            const Run sum = weigh<COMPARES, OF_TWO>(centres + slot * TILE_PIXELS,
-                                                    first_window + window, later_windows + window,
-                                                    weights, start, float(p.side / SIDE));
+            const Run sum =
+                weigh<COMPARES, OF_TWO>(centres + slot * TILE_PIXELS, first_window + window,
+                                        later_windows + window, weights, start);
             store_pack<RUN>(to + c * WARPS * TILE_PIXELS, sum.at);
         }
     }
@@ -239,12 +266,12 @@ __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_PER_MULTIPROCESSOR)
 // The channels for each block with which the call ends soonest. Times are in units of what one warp
 // takes for one channel.
 int64_t group_channels(const avk_call *call, int64_t blocks, int64_t channels) {
-    constexpr int LOADING_WEIGHTS = 6, SCHEDULERS = 4;
+    constexpr int LOADING_WEIGHTS = 10, SCHEDULERS = 4;
     int64_t best = channels, least = INT64_MAX;
     for (int together = 1; together <= BLOCKS_PER_MULTIPROCESSOR; together++) {
         const int64_t groups = together * device_of(call).multiprocessors / blocks;
         if (groups == 0) continue;
-        const int64_t each = avk_ceil_div(channels, groups);
+        const int64_t each = avk_round_up(avk_ceil_div(channels, groups), CHUNK);
         const int64_t time =
             together * LOADING_WEIGHTS + each * avk_ceil_div(together * WARPS, SCHEDULERS);
         if (time < least) least = time, best = each;
@@ -275,19 +302,11 @@ avk_status run(const avk_call *call) {
         aligned = aligned && has_aligned_runs(*tensor);
     const Launch how{
         grid, {WARP, WARPS}, spreading_bytes(call, grid, SHARED_FLOATS * sizeof(float)), true};
-#ifdef X_FLOAT
-    return [&](auto type) {
-#else
     return with_storage_type(call->dtype, [&](auto type) {
-#endif
         using T = decltype(type);
         return launch(call, aligned ? backward_tiles<Op, T, true> : backward_tiles<Op, T, false>,
                       how, Backward<Planes<T>>(op), split, 1.f / float(e.channels));
-#ifdef X_FLOAT
-    }(0.f);
-#else
     });
-#endif
 }
 
 } // namespace

@@ -10,27 +10,22 @@
 // second kernel adds up.
 #include "backends/cuda/ops/volume_tile.cuh"
 
-#ifndef X_CHUNK
-#define X_CHUNK 6
-#endif
-#ifndef X_COPY
-#define X_COPY 0
-#endif
-#ifndef X_UW
-#define X_UW 32
-#endif
-
 namespace avk::volume {
 namespace {
 
-constexpr int WARPS = SIDE, CHUNK = X_CHUNK, STAGES = CHUNK == 6 ? 4 : 3,
-              BLOCKS_PER_MULTIPROCESSOR = 3;
+constexpr int WARPS = SIDE, CHUNK = 8, STAGES = 3;
+
+// Half types run one block fewer, for the registers in which their next chunk waits.
+constexpr int BLOCKS_PER_MULTIPROCESSOR = 3;
+template <typename T>
+constexpr int BLOCKS_FOR = BLOCKS_PER_MULTIPROCESSOR - (sizeof(T) < sizeof(float));
+
 constexpr unsigned PARTS = 3;
 constexpr int TILE_SUMS = SIDE * SIDE * TILE_PIXELS;
 
 // A store to part of a 32-byte sector costs several whole ones, so unaligned rows get wider tiles.
 template <bool ALIGNED>
-constexpr int WIDTH_FOR = ALIGNED ? 16 : X_UW;
+constexpr int WIDTH_FOR = ALIGNED ? 16 : 32;
 
 // The grid's x is the part of the offsets, then the group of channels, then the tile.
 struct Split {
@@ -48,18 +43,15 @@ struct Split {
 using Sums = float[SIDE][RUN];
 
 template <typename Op>
-__device__ __forceinline__ void add_channel(Sums &sums, const float *centre, const float *window,
-                                            float unit) {
+__device__ __forceinline__ void add_channel(Sums &sums, const float *centre, const float *window) {
     const Run one = load_pack<RUN>(centre);
-    Run copy = one;
-    if (X_COPY && std::is_same_v<Op, Distance>)
-        for (float &value : copy.at) value *= unit;
     const auto two = load_pack<REACH>(window);
 #pragma unroll
-    for (int dx = 0; dx < SIDE; dx++)
+    for (int k = 0; k < REACH; k++)
 #pragma unroll
         for (int i = 0; i < RUN; i++)
-            sums[dx][i] = Op::add(sums[dx][i], dx % 2 ? one.at[i] : copy.at[i], two.at[i + dx]);
+            if (const int dx = k - i; dx >= 0 && dx < SIDE)
+                sums[dx][i] = Op::add(sums[dx][i], one.at[i], two.at[k]);
 }
 
 template <int WIDTH, typename T>
@@ -71,7 +63,7 @@ __device__ void store_by_run(const Forward<Planes<T>> &p, const Tile &tile, int 
     T *to = p.output.at(tile.n, offset_row(turn, seat.y) * SIDE, y, x);
 #pragma unroll
     for (int dx = 0; dx < SIDE; dx++)
-        store_global<RUN>(advance(to, dx, p.output.plane_bytes), sums[dx]);
+        Words<T, RUN, Reuse::NONE>::store(advance(to, dx, p.output.plane_bytes), sums[dx]);
 }
 
 // The warp's sums pass through `planes`, so that neighbouring lanes store neighbouring pixels.
@@ -95,9 +87,8 @@ __device__ void store_by_pixel(const Forward<Planes<T>> &p, const Tile &tile, in
 }
 
 template <typename Op, typename T, bool ALIGNED>
-__global__ void __launch_bounds__(WARPS *WARP, BLOCKS_PER_MULTIPROCESSOR)
-    forward_tiles(const __grid_constant__ Forward<Planes<T>> p, Split split, float scale,
-                  float unit) {
+__global__ void __launch_bounds__(WARPS *WARP, BLOCKS_FOR<T>)
+    forward_tiles(const __grid_constant__ Forward<Planes<T>> p, Split split, float scale) {
     constexpr int WIDTH = WIDTH_FOR<ALIGNED>;
     using Pipe = Pipeline<T, STAGES>;
     extern __shared__ __align__(16) float shared[];
@@ -115,8 +106,10 @@ __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_PER_MULTIPROCESSOR)
                                                                tile);
     static_assert(ones.FLOATS + twos.FLOATS >= TILE_SUMS, "store_by_pixel reuses the rings");
     const auto request = [&](unsigned chunk) {
-        twos.request(chunk % STAGES);
-        ones.request(chunk % STAGES);
+        if (chunk * CHUNK < tile.channels) {
+            twos.request(chunk % STAGES);
+            ones.request(chunk % STAGES);
+        }
         Pipe::commit();
     };
     const float *centres = pinned(shared + Seat<WIDTH>().pixel());
@@ -128,25 +121,25 @@ __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_PER_MULTIPROCESSOR)
     Sums sums = {};
     for (int left = tile.channels, chunk = 0; left > 0; left -= CHUNK, chunk++) {
         const int stage = unsigned(chunk) % STAGES;
-        Pipe::wait();
-        ones.receive(stage);
-        twos.receive(stage);
-        __syncthreads();
-        request(chunk + Pipe::AHEAD);
+        // The chunks that are requested last share one barrier. The warps then drift apart, and the
+        // first to finish store while the others compute.
+        if (!Pipe::ASYNC || left > Pipe::AHEAD * CHUNK) {
+            Pipe::wait();
+            ones.receive(stage);
+            twos.receive(stage);
+            __syncthreads();
+            request(chunk + Pipe::AHEAD);
+        } else if (chunk == 0 || left > (Pipe::AHEAD - 1) * CHUNK) {
+            Pipe::wait_for_all();
+            __syncthreads();
+        }
         if (!computes) continue;
         const float *centre = centres + stage * CHUNK * TILE_PIXELS;
         const float *window = windows + stage * CHUNK * Halo<WIDTH>::SIZE;
-        if (left >= CHUNK) {
+        // Channels past the last are zeros, which add nothing.
 #pragma unroll
-            for (int c = 0; c < CHUNK; c++)
-                add_channel<Op>(sums, centre + c * TILE_PIXELS, window + c * Halo<WIDTH>::SIZE,
-                                unit);
-        } else {
-#pragma unroll 1
-            for (int c = 0; c < left; c++)
-                add_channel<Op>(sums, centre + c * TILE_PIXELS, window + c * Halo<WIDTH>::SIZE,
-                                unit);
-        }
+        for (int c = 0; c < CHUNK; c++)
+            add_channel<Op>(sums, centre + c * TILE_PIXELS, window + c * Halo<WIDTH>::SIZE);
     }
     if (!ALIGNED) __syncthreads();
     if (!computes) return;
@@ -223,7 +216,8 @@ struct Plan {
         constexpr int MOST_GROUPS = 32;
         double least = INFINITY;
         for (int64_t groups = 1; groups <= MOST_GROUPS; groups++) {
-            const int64_t blocks = groups * tile_count(), each = avk_ceil_div(channels, groups);
+            const int64_t each = avk_round_up(avk_ceil_div(channels, groups), CHUNK);
+            const int64_t blocks = groups * tile_count();
             const int64_t together = avk_ceil_div(blocks, multiprocessors);
             if (together > BLOCKS_PER_MULTIPROCESSOR) break;
             const bool in_parts = blocks * PARTS <= multiprocessors;
@@ -257,25 +251,17 @@ avk_status run(const avk_call *call) {
     const Plan plan(call, op);
     const dim3 tiles = plan.tiles, block{WARP, WARPS};
     const dim3 grid{tiles.x * plan.split.groups * plan.split.parts, tiles.y, tiles.z};
-#ifdef X_FLOAT
-    return [&](auto type) {
-#else
     return with_storage_type(call->dtype, [&](auto type) {
-#endif
         using T = decltype(type);
         const Forward<Planes<T>> p(op);
         AVK_TRY(launch(call,
                        plan.aligned ? forward_tiles<Op, T, true> : forward_tiles<Op, T, false>,
                        {grid, block, spreading_bytes(call, grid, plan.shared_bytes), true}, p,
-                       plan.split, 1.f / float(p.channels), 1.f));
+                       plan.split, 1.f / float(p.channels)));
         if (plan.split.groups == 1) return AVK_OK;
         return launch(call, plan.aligned ? add_groups<T, true> : add_groups<T, false>,
                       {{tiles.x * SIDE, tiles.y, tiles.z}, block, 0, true}, p, plan.split);
-#ifdef X_FLOAT
-    }(0.f);
-#else
     });
-#endif
 }
 
 } // namespace

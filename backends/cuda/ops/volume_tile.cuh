@@ -93,16 +93,16 @@ __device__ __forceinline__ float *pinned(float *address) {
     return static_cast<float *>(__cvta_shared_to_generic(kept));
 }
 
-// Copies N floats to shared memory in the background; zeros, with nothing read, unless `real`.
+// Starts a copy of N floats to shared memory; of zeros, with nothing read, unless `real`.
 template <int N>
-__device__ __forceinline__ void copy_async(float *to, const void *from, bool real) {
+__device__ __forceinline__ void copy_floats(float *to, const void *from, bool real) {
     const unsigned address = __cvta_generic_to_shared(to), bytes = real ? N * sizeof(float) : 0;
-    if constexpr (N == 4)
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
-                     "r"(bytes));
+    if constexpr (N == RUN)
+        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(address),
+                     "l"(from), "r"(bytes));
     else
-        asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address), "l"(from),
-                     "r"(bytes));
+        asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2;" ::"r"(address),
+                     "l"(from), "r"(bytes));
 }
 
 // float32 is copied asynchronously from sm_80 on, several chunks ahead. Otherwise the next chunk
@@ -124,25 +124,32 @@ struct Pipeline {
     __device__ static void wait() {
         if constexpr (ASYNC) asm volatile("cp.async.wait_group %0;" ::"n"(AHEAD - 1) : "memory");
     }
+    __device__ static void wait_for_all() {
+        if constexpr (ASYNC) asm volatile("cp.async.wait_all;" ::: "memory");
+    }
 };
 
-// Brings chunks of one image's area into a ring of STAGES, as floats, with zeros outside the image.
-// Teams of threads take the channels in turn. A thread keeps its 4 places in the area: a run if
-// rows are aligned, else single values some rows apart.
+constexpr int largest_divisor(int of, int at_most) {
+    return of % at_most == 0 ? at_most : largest_divisor(of, at_most - 1);
+}
+
+// Brings chunks of one image's area into a ring of STAGES, as floats, with zeros outside the image
+// and past the last channel. Teams of threads take the channels in turn. A thread keeps its 4
+// places in the area: a run if rows are aligned, else single values some rows apart.
 template <typename T, bool ALIGNED, typename Shape, int WARPS, int CHUNK, int STAGES>
 class Feeder {
     static constexpr bool ASYNC = Pipeline<T, STAGES>::ASYNC;
     static constexpr int PIECE = ALIGNED ? RUN : 1, PIECES = RUN / PIECE;
     static constexpr int TEAM = Shape::SIZE / RUN, ROWS_APART = Shape::HEIGHT / PIECES;
-    static constexpr int TEAMS = WARPS * WARP / TEAM < CHUNK ? WARPS * WARP / TEAM : CHUNK;
-    static constexpr int TURNS = CHUNK / TEAMS;
-    static_assert(CHUNK % TEAMS == 0 && Shape::HEIGHT % PIECES == 0);
+    static constexpr int TEAMS = largest_divisor(CHUNK, WARPS *WARP / TEAM), TURNS = CHUNK / TEAMS;
+    static_assert(Shape::HEIGHT % PIECES == 0);
 
     const Planes<T> &image;
     float *own;
     const T *from;
-    int left; // the channels from this thread's next one on
-    bool works, inside[PIECES];
+    int left;        // the channels from this thread's next one on
+    unsigned wanted; // a bit for each piece that is read
+    bool works;
     Words<T, PIECE> held[TURNS][PIECES];
 
     __device__ float *slot(int stage, int turn, int piece) const {
@@ -153,7 +160,7 @@ class Feeder {
     static constexpr int FLOATS = STAGES * CHUNK * Shape::SIZE;
 
     __device__ Feeder(float *ring, const Planes<T> &image, const Extent &e, const Tile &tile)
-        : image(image) {
+        : image(image), wanted(0) {
         const unsigned thread = threadIdx.y * WARP + threadIdx.x;
         const unsigned team = thread / TEAM, place = thread % TEAM * PIECE;
         const int y = tile.top - Shape::MARGIN + place / Shape::WIDTH;
@@ -161,25 +168,30 @@ class Feeder {
         works = TEAMS * TEAM == WARPS * WARP || team < TEAMS;
         own = pinned(ring + team * Shape::SIZE + place);
         from = signed_at(image, tile.n, tile.first + team, y, x);
-        left = works ? tile.channels - int(team) : 0;
 #pragma unroll
-        for (int i = 0; i < PIECES; i++) inside[i] = e.holds(y + i * ROWS_APART, x);
+        for (int i = 0; i < PIECES; i++) wanted |= e.holds(y + i * ROWS_APART, x) << i;
+        left = wanted ? tile.channels - int(team) : 0;
     }
 
     // Starts to read the next chunk.
     __device__ void request(int stage) {
+        if (!works) return;
 #pragma unroll
-        for (int turn = 0; turn < TURNS;
-             turn++, from = advance(from, TEAMS, image.plane_bytes), left -= TEAMS)
+        for (int turn = 0; turn < TURNS; turn++) {
+            const bool has_channel = left > turn * TEAMS;
+            if (!has_channel) wanted = 0;
 #pragma unroll
             for (int i = 0; i < PIECES; i++) {
                 const T *piece = i ? advance(from, i * ROWS_APART, image.row_bytes) : from;
-                if constexpr (!ASYNC)
-                    held[turn][i] =
-                        left > 0 && inside[i] ? Words<T, PIECE>::load(piece) : Words<T, PIECE>{};
-                else if (left > 0)
-                    copy_async<PIECE>(slot(stage, turn, i), piece, inside[i]);
+                const bool real = ALIGNED ? has_channel : wanted >> i & 1;
+                if constexpr (ASYNC)
+                    copy_floats<PIECE>(slot(stage, turn, i), piece, real);
+                else
+                    held[turn][i] = real ? Words<T, PIECE>::load(piece) : Words<T, PIECE>{};
             }
+            from = advance(from, TEAMS, image.plane_bytes);
+        }
+        left -= CHUNK;
     }
 
     // Completes this thread's part of the oldest chunk, after Pipeline::wait.
