@@ -186,3 +186,15 @@ INLINE bool find_pixel(ulong item, long layers, int height, int width, position 
 INLINE bool within(int at, int size) {
     return (uint)at < (uint)size;
 }
+
+// OpenCL 1.2 has no such atomic. NVIDIA's compiler takes its own instruction inline.
+INLINE void add_atomically(__global float *sum, float term) {
+#ifdef __NV_CL_C_VERSION
+    __asm__ volatile("red.global.add.f32 [%0], %1;" ::"l"(sum), "f"(term) : "memory");
+#else
+    for (uint guess = 0, found;; guess = found) {
+        found = atomic_cmpxchg((__global uint *)sum, guess, as_uint(as_float(guess) + term));
+        if (found == guess) break;
+    }
+#endif
+}

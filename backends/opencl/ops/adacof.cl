@@ -155,18 +155,6 @@ __kernel void grad_taps(IMAGE, TAPS, GRADIENTS) {
 
 #if !PACKED
 
-// OpenCL 1.2 has no such atomic. NVIDIA's compiler takes its own instruction inline.
-INLINE void add_atomically(__global float *sum, float term) {
-#ifdef __NV_CL_C_VERSION
-    __asm__ volatile("red.global.add.f32 [%0], %1;" ::"l"(sum), "f"(term) : "memory");
-#else
-    for (uint guess = 0, found;; guess = found) {
-        found = atomic_cmpxchg((__global uint *)sum, guess, as_uint(as_float(guess) + term));
-        if (found == guess) break;
-    }
-#endif
-}
-
 INLINE void scatter_tap(TENSOR(sums), position p, tap t, float grad) {
     FOR_UNROLLED(int k = 0; k < 4; k++)
         add_atomically(AT_AS(float, sums, p.n, p.c, k / 2 ? t.rows.second : t.rows.first,

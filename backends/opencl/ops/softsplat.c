@@ -1,18 +1,26 @@
 #include "backends/opencl/program.h"
 
-extern const char avk_softsplat_cl[];
+extern const char avk_softsplat_motion_cl[], avk_softsplat_cl[], avk_softsplat_windows_cl[];
 
 enum { CROWD = 32, RUN = 32, FEW = 4, MANY = 8 };
 
 /* For each compute unit, in launches that mostly have nothing to do. */
 enum { SCATTER_ITEMS = 4096 };
 
+enum { WINDOW_GROUP = 256, WINDOW_PLANES = 4, TILE_H = 16, TILE_W = 32 };
+
+#define MODES                                                                                      \
+    CONSTANT(AVK_SPLAT_SUM), CONSTANT(AVK_SPLAT_SOFT), CONSTANT(AVK_SPLAT_EPS_ADD),                \
+        CONSTANT(AVK_SPLAT_EPS_ZERO), CONSTANT(AVK_SPLAT_EPS_CLIP)
+
 static const avk_cl_program program = {
     "softsplat",
-    {avk_softsplat_cl},
-    {CONSTANT(CROWD), CONSTANT(RUN), CONSTANT(FEW), CONSTANT(MANY), CONSTANT(AVK_SPLAT_SUM),
-     CONSTANT(AVK_SPLAT_SOFT), CONSTANT(AVK_SPLAT_EPS_ADD), CONSTANT(AVK_SPLAT_EPS_ZERO),
-     CONSTANT(AVK_SPLAT_EPS_CLIP)}};
+    {avk_softsplat_motion_cl, avk_softsplat_cl},
+    {MODES, CONSTANT(CROWD), CONSTANT(RUN), CONSTANT(FEW), CONSTANT(MANY)}};
+static const avk_cl_program windows = {"softsplat_windows",
+                                       {avk_softsplat_motion_cl, avk_softsplat_windows_cl},
+                                       {MODES, CONSTANT(TILE_H), CONSTANT(TILE_W)},
+                                       WINDOW_GROUP};
 
 /* One splat, for forward or for the quotients that backward needs. */
 typedef struct splat {
@@ -95,8 +103,59 @@ static avk_status forward(const avk_call *call) {
     return run_splat(call, &s);
 }
 
+static int64_t plane_count(const avk_softsplat_desc *op) {
+    return op->input.shape[1] + (op->mode != AVK_SPLAT_SUM);
+}
+
+static bool adds_in_place(const avk_softsplat_desc *op) {
+    return op->mode == AVK_SPLAT_SUM && op->output.dtype == AVK_FLOAT32 &&
+           avk_is_dense(&op->output) && avk_cl_has_quads(&op->output);
+}
+
+static avk_tensor window_sums(const avk_call *call, size_t *bytes) {
+    const avk_softsplat_desc *op = call->desc;
+    const int64_t *shape = op->input.shape;
+    return adds_in_place(op)
+               ? op->output
+               : avk_cl_carve(call, bytes, shape[0], plane_count(op), shape[2], shape[3]);
+}
+
+static int64_t tile_count(const avk_tensor *input) {
+    return input->shape[0] * avk_ceil_div(input->shape[2], TILE_H) *
+           avk_ceil_div(input->shape[3], TILE_W);
+}
+
+/* Its other two launches have an item for each pixel at most. */
+static bool windows_take(const avk_call *call) {
+    const avk_softsplat_desc *op = call->desc;
+    return !op->deterministic && plane_count(op) <= WINDOW_PLANES && forward_takes(call) &&
+           avk_cl_have_stacks((const avk_tensor *[]){&op->input, NULL}) &&
+           avk_cl_fits(call, &windows, tile_count(&op->input) * (TILE_H * TILE_W / WINDOW_GROUP));
+}
+
+static size_t windows_workspace(const avk_call *call) {
+    size_t bytes = 0;
+    window_sums(call, &bytes);
+    return bytes;
+}
+
+static avk_status run_windows(const avk_call *call) {
+    const avk_softsplat_desc *op = call->desc;
+    const avk_tensor sums = window_sums(call, &(size_t){0});
+    AVK_TRY(avk_cl_launch_items(call, &windows, "clear", avk_ceil_div(avk_element_count(&sums), 4),
+                                TENSOR(sums)));
+    AVK_TRY(avk_cl_launch_groups(call, &windows, "add_windows", tile_count(&op->input),
+                                 TENSOR(op->input), TENSOR(op->flow), TENSOR(op->metric),
+                                 INT(op->mode), TENSOR(sums)));
+    if (adds_in_place(op)) return AVK_OK;
+    return avk_cl_launch_items(call, &windows, "finish", pixel_count(&op->input), TENSOR(sums),
+                               TENSOR(op->output), INT(op->mode), INT(op->eps));
+}
+
 const avk_cl_op avk_opencl_softsplat = {
-    {{"gather", AVK_UNIT_ROWS, forward_takes, forward_workspace, forward}}, {&program}};
+    {{"windows", AVK_UNIT_ROWS, windows_take, windows_workspace, run_windows},
+     {"gather", AVK_UNIT_ROWS, forward_takes, forward_workspace, forward}},
+    {&windows, &program}};
 
 static splat backward_splat(const avk_call *call) {
     const avk_softsplat_backward_desc *op = call->desc;

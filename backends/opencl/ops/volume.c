@@ -5,38 +5,28 @@
 
 extern const char avk_volume_cl[], avk_volume_tiles_cl[], avk_volume_backward_cl[];
 
-enum { SIDE = 9, TILE_W = 32 };
-enum { TILE_H = 2, OFFSET_ROWS = 1, DEPTH = 4 };
-enum { BACKWARD_H = 6 };
+enum { SIDE = 9, TILE_H = 4, TILE_W = 16, DEPTH = 4, BACKWARD_H = 6, BACKWARD_W = 32 };
 
 typedef struct family {
     avk_cl_program tiles, backward_tiles, general;
 } family;
 
+/* clang-format off */
 #define FAMILY(name, l1)                                                                           \
-    {                                                                                              \
-        {name "_tiles",                                                                            \
-         {avk_volume_tiles_cl},                                                                    \
-         {{"L1", l1}, CONSTANT(TILE_W), CONSTANT(TILE_H), CONSTANT(OFFSET_ROWS), CONSTANT(DEPTH)}, \
-         .group = TILE_W / 4 * TILE_H * SIDE / OFFSET_ROWS},                                       \
-            {name "_backward",                                                                     \
-             {avk_volume_backward_cl},                                                             \
-             {{"L1", l1}, CONSTANT(TILE_W), {"TILE_H", BACKWARD_H}},                               \
-             .group = TILE_W * BACKWARD_H},                                                        \
-        {                                                                                          \
-            name, {avk_volume_cl}, {                                                               \
-                {                                                                                  \
-                    "L1", l1                                                                       \
-                }                                                                                  \
-            }                                                                                      \
-        }                                                                                          \
-    }
+    {{name "_tiles", {avk_volume_tiles_cl},                                                        \
+      {{"L1", l1}, CONSTANT(TILE_H), CONSTANT(TILE_W), CONSTANT(DEPTH)},                           \
+      .group = TILE_H * TILE_W / 4 * SIDE},                                                        \
+     {name "_backward", {avk_volume_backward_cl},                                                  \
+      {{"L1", l1}, {"TILE_H", BACKWARD_H}, {"TILE_W", BACKWARD_W}},                                \
+      .group = BACKWARD_H * BACKWARD_W},                                                           \
+     {name, {avk_volume_cl}, {{"L1", l1}}}}
+/* clang-format on */
 
 static const family costvol = FAMILY("costvol", 1), correlation = FAMILY("correlation", 0);
 
-static int64_t tile_count(const avk_tensor *image, int height) {
+static int64_t tile_count(const avk_tensor *image, int height, int width) {
     return image->shape[0] * avk_ceil_div(image->shape[2], height) *
-           avk_ceil_div(image->shape[3], TILE_W);
+           avk_ceil_div(image->shape[3], width);
 }
 
 static int radius_of(const avk_tensor *volume) {
@@ -53,14 +43,14 @@ static bool forward_fits(const avk_call *call, const family *f) {
     const avk_costvol_desc op = forward_of(call);
     const avk_tensor *operands[] = {&op.one, &op.two, &op.output, NULL};
     return op.output.shape[1] == SIDE * SIDE && avk_cl_have_stacks(operands) &&
-           avk_cl_fits(call, &f->tiles, tile_count(&op.one, TILE_H));
+           avk_cl_fits(call, &f->tiles, tile_count(&op.one, TILE_H, TILE_W));
 }
 
 static avk_status forward_tiles(const avk_call *call, const family *f) {
     const avk_costvol_desc op = forward_of(call);
     const bool aligned =
         avk_cl_has_quads(&op.one) && avk_cl_has_quads(&op.two) && avk_cl_has_quads(&op.output);
-    return avk_cl_launch_groups(call, &f->tiles, "forward", tile_count(&op.one, TILE_H),
+    return avk_cl_launch_groups(call, &f->tiles, "forward", tile_count(&op.one, TILE_H, TILE_W),
                                 TENSOR(op.one), TENSOR(op.two), TENSOR(op.output), INT(aligned));
 }
 
@@ -78,7 +68,7 @@ static avk_costvol_backward_desc backward_of(const avk_call *call) {
 }
 
 static int64_t backward_groups(const avk_costvol_backward_desc *op) {
-    return tile_count(&op->one, BACKWARD_H) *
+    return tile_count(&op->one, BACKWARD_H, BACKWARD_W) *
            (avk_present(&op->grad_one) + avk_present(&op->grad_two));
 }
 

@@ -2,8 +2,9 @@
 //     out[9 (dy+4) + dx+4, y, x] = mean over c of compare(one[c,y,x], two[c,y+dy,x+dx])
 //
 // A group owns TILE_H x TILE_W pixels, and stages both images, DEPTH channels at a time, while it
-// loads the next. An item owns a quad of pixels and OFFSET_ROWS rows of offsets: three quads of
-// `two` serve 36 terms.
+// loads the next. An item owns a quad of pixels and a row of offsets: three quads of `two` serve 36
+// terms. Neighbouring items lie one above the other, the lower a row of offsets behind, so that
+// they read the same quads.
 
 #define RADIUS 4
 #define SIDE 9
@@ -53,8 +54,8 @@ TILED void forward(TENSOR(one), TENSOR(two), TENSOR(out), int aligned) {
     const int left = peel32(&n, CEIL_DIV(width, TILE_W)) * TILE_W;
     const int top = peel32(&n, CEIL_DIV(height, TILE_H)) * TILE_H;
     const uint item = get_local_id(0);
-    const int quad = item % QUADS, row = item / QUADS % TILE_H;
-    const int first_dy = item / (QUADS * TILE_H) * OFFSET_ROWS;
+    const int quad = item / 2 % QUADS, row = item / (2 * QUADS) % (TILE_H / 2) * 2 + item % 2;
+    const int dy = (item / (QUADS * TILE_H) + item % 2 * (SIDE - 1)) % SIDE;
 
     source sources[LAPS];
     float4 next[LAPS][DEPTH];
@@ -64,8 +65,8 @@ TILED void forward(TENSOR(one), TENSOR(two), TENSOR(out), int aligned) {
         load_quads(next[lap], sources[lap], 0, channels, aligned);
     }
 
-    float4 sums[OFFSET_ROWS * SIDE];
-    FOR_UNROLLED(int k = 0; k < OFFSET_ROWS * SIDE; k++) sums[k] = 0;
+    float4 sums[SIDE];
+    FOR_UNROLLED(int k = 0; k < SIDE; k++) sums[k] = 0;
     FOR_ROLLED(int first = 0; first < channels; first += DEPTH) {
         barrier(CLK_LOCAL_MEM_FENCE);
         FOR_UNROLLED(int lap = 0, cell = item; lap < LAPS; lap++, cell += GROUP) {
@@ -79,31 +80,27 @@ TILED void forward(TENSOR(one), TENSOR(two), TENSOR(out), int aligned) {
 #pragma unroll 2
         for (int c = 0; c < count; c++) {
             const float4 own = tile[c][row * QUADS + quad];
-            FOR_UNROLLED(int dy = 0; dy < OFFSET_ROWS; dy++) {
-                float others[12];
-                FOR_UNROLLED(int q = 0; q < 3; q++)
-                    unpack(others + 4 * q,
-                           tile[c][ONE_CELLS + (row + first_dy + dy) * HALO_QUADS + quad + q]);
-                FOR_UNROLLED(int dx = 0; dx < SIDE; dx++)
-                    if (L1)
-                        sums[dy * SIDE + dx] += fabs(own - pack(others + dx));
-                    else
-                        sums[dy * SIDE + dx] += own * pack(others + dx);
-            }
+            float others[12];
+            FOR_UNROLLED(int q = 0; q < 3; q++)
+                unpack(others + 4 * q, tile[c][ONE_CELLS + (row + dy) * HALO_QUADS + quad + q]);
+            FOR_UNROLLED(int dx = 0; dx < SIDE; dx++)
+                if (L1)
+                    sums[dx] += fabs(own - pack(others + dx));
+                else
+                    sums[dx] += own * pack(others + dx);
         }
     }
 
     const int y = top + row, x = left + 4 * quad, count = y < height ? min(width - x, 4) : 0;
     const float scale = 1.0f / channels;
     const int step = out.stride[1];
-    __global T *to = AT(out, n, first_dy * SIDE, y, x);
+    __global T *to = AT(out, n, dy * SIDE, y, x);
     if (aligned && count == 4) {
-        FOR_UNROLLED(int k = 0; k < OFFSET_ROWS * SIDE; k++)
-            store_quad(to + k * step, sums[k] * scale);
+        FOR_UNROLLED(int k = 0; k < SIDE; k++) store_quad(to + k * step, sums[k] * scale);
         return;
     }
     FOR_ROLLED(int i = 0; i < count; i++)
-        FOR_UNROLLED(int k = 0; k < OFFSET_ROWS * SIDE; k++) {
+        FOR_UNROLLED(int k = 0; k < SIDE; k++) {
             store(to + i + k * step, sums[k].x * scale);
             sums[k] = sums[k].yzwx;
         }
