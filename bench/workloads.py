@@ -109,7 +109,7 @@ def microseconds(calls: Sequence[Callable[[], Any]]) -> float:
             kept = [call() for call in calls]
             return (time.perf_counter() - began) * 1e6 / len(kept)
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        torch.cuda._sleep(8_000_000)  # the host queues the lap meanwhile
+        torch.cuda._sleep(20_000_000)  # the host queues the lap meanwhile
         start.record()
         kept = [call() for call in calls]
         end.record()

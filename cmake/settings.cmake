@@ -55,10 +55,10 @@ if(AVK_WITH_CUDA)
   if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
     set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "")
   endif()
-  # sm_80 code also runs on sm_86 and sm_89, and sm_100 code on sm_103. Any other card compiles the
-  # newest PTX that it can.
+  # sm_80 code also runs on sm_86 and sm_89, and sm_100 code on sm_103. Any other card, such as a
+  # Jetson or a future one, compiles the newest PTX that it can.
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90a-real 90-virtual)
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80 90a-real 90-virtual)
     if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
       list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
     endif()

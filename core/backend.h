@@ -79,14 +79,13 @@ typedef struct avk_backend {
     /* The same for one call: released at once, but kept until the stream's work is done. */
     avk_status (*alloc_scratch)(avk_device *device, size_t bytes, void *stream, void **handle);
     void (*release_scratch)(avk_device *device, void *handle, void *stream);
-    /* Moves a dense tensor from or to dense host memory, in stream order. On return the host memory
+    /* Moves a dense tensor from or to dense host memory, after `wait`. On return the host memory
      * has been read or written. NULL where the device's memory is the host's. */
     avk_status (*upload)(avk_device *device, const avk_tensor *to, const void *from, void *stream);
     avk_status (*download)(avk_device *device, void *to, const avk_tensor *from, void *stream);
     /* Queues a copy between non-empty device tensors of one shape and type, with any strides.
-     * A null `from` stands for zeros. */
-    avk_status (*copy)(avk_device *device, const avk_tensor *to, const avk_tensor *from,
-                       void *stream);
+     * A null `from` stands for zeros. Of `call` it takes the device, stream and threads. */
+    avk_status (*copy)(const avk_call *call, const avk_tensor *to, const avk_tensor *from);
     /* Waits for the stream's work. May be NULL. */
     avk_status (*wait)(avk_device *device, void *stream);
 } avk_backend;

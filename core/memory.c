@@ -36,18 +36,21 @@ void avk_free(avk_context *context, avk_tensor *tensor) {
 }
 
 /* Crosses between the host and a strided device tensor by way of a dense one. */
-static avk_status cross_through_scratch(avk_device *device, const avk_tensor *to,
-                                        const avk_tensor *from, void *bounce, void *stream) {
+static avk_status cross_through_scratch(const avk_call *call, const avk_tensor *to,
+                                        const avk_tensor *from, void *bounce) {
+    avk_device *device = call->device;
     void *scratch;
-    AVK_TRY(device->backend->alloc_scratch(device, (size_t)avk_dense_bytes(to), stream, &scratch));
+    AVK_TRY(device->backend->alloc_scratch(device, (size_t)avk_dense_bytes(to), call->stream,
+                                           &scratch));
     const avk_tensor dense = avk_dense_like(device, to, scratch, 0);
-    avk_status status = avk_transfer(device, &dense, from, bounce, stream);
-    if (status == AVK_OK) status = avk_transfer(device, to, &dense, bounce, stream);
-    device->backend->release_scratch(device, scratch, stream);
+    avk_status status = avk_transfer(call, &dense, from, bounce);
+    if (status == AVK_OK) status = avk_transfer(call, to, &dense, bounce);
+    device->backend->release_scratch(device, scratch, call->stream);
     return status;
 }
 
-static avk_status copy_entered(avk_device *device, avk_tensor to, avk_tensor from, void *stream) {
+static avk_status copy_entered(const avk_call *call, avk_tensor to, avk_tensor from) {
+    avk_device *device = call->device;
     AVK_TRY(avk_check_tensor(device, "the source", &from, false));
     AVK_TRY(avk_check_tensor(device, "the target", &to, true));
     if (!avk_same_shape(&to, &from))
@@ -59,16 +62,18 @@ static avk_status copy_entered(avk_device *device, avk_tensor to, avk_tensor fro
     if (avk_element_count(&to) == 0 || avk_same_view(&to, &from)) return AVK_OK;
     if (avk_overlap(&to, &from))
         return avk_fail(AVK_ERROR_LAYOUT, "the target overlaps the source");
-    if (to.memory == from.memory) return avk_transfer(device, &to, &from, NULL, stream);
+    if (!avk_on_device(device, &to) || !avk_on_device(device, &from))
+        AVK_TRY(avk_wait_for(device, call->stream));
+    if (to.memory == from.memory) return avk_transfer(call, &to, &from, NULL);
 
     const bool uploads = avk_on_device(device, &to);
     void *bounce;
     AVK_TRY(avk_host_alloc(avk_bounce_bytes(device, uploads ? &from : &to), &bounce));
     const avk_status status = avk_is_dense(uploads ? &to : &from)
-                                  ? avk_transfer(device, &to, &from, bounce, stream)
-                                  : cross_through_scratch(device, &to, &from, bounce, stream);
+                                  ? avk_transfer(call, &to, &from, bounce)
+                                  : cross_through_scratch(call, &to, &from, bounce);
     avk_host_free(bounce);
-    return status == AVK_OK ? avk_wait_for(device, stream) : status;
+    return status == AVK_OK ? avk_wait_for(device, call->stream) : status;
 }
 
 static avk_status copy(avk_context *context, const avk_tensor *to, const avk_tensor *from,
@@ -78,7 +83,9 @@ static avk_status copy(avk_context *context, const avk_tensor *to, const avk_ten
     if (!to || !from)
         return avk_fail(AVK_ERROR_ARGUMENT, "the %s is null", to ? "source" : "target");
     AVK_TRY(avk_enter(context->device));
-    const avk_status status = copy_entered(context->device, *to, *from, options.stream);
+    const avk_call call = {
+        .device = context->device, .stream = options.stream, .threads = (int)options.threads};
+    const avk_status status = copy_entered(&call, *to, *from);
     avk_leave(context->device);
     return status;
 }

@@ -44,10 +44,10 @@ void avk_unlock(avk_mutex *mutex) {
     pthread_mutex_unlock(mutex);
 }
 
-static bool forked;
+static int forks;
 
 static void note_fork(void) {
-    forked = true;
+    forks++;
 }
 
 /* At load time, because the host program may start OpenMP's threads before it first calls us. */
@@ -55,8 +55,8 @@ __attribute__((constructor)) static void watch_for_forks(void) {
     pthread_atfork(NULL, NULL, note_fork);
 }
 
-bool avk_is_forked_child(void) {
-    return forked;
+int avk_fork_depth(void) {
+    return forks;
 }
 
 int avk_processor_count(void) {

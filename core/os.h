@@ -28,8 +28,8 @@ typedef pthread_mutex_t avk_mutex;
 void avk_lock(avk_mutex *mutex);
 void avk_unlock(avk_mutex *mutex);
 
-/* Whether this process was forked, with no exec, from one that had loaded the library. */
-bool avk_is_forked_child(void);
+/* The forks, with no exec, between the process that loaded the library and this one. */
+int avk_fork_depth(void);
 
 /* The processors that are online. */
 int avk_processor_count(void);

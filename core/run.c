@@ -14,8 +14,10 @@ static uint64_t asked_workspace(const avk_context *context, const avk_route *rou
 static avk_status zero_outputs(const avk_route *route) {
     for (const avk_operand *operand = route->entry->operands; operand->name; operand++) {
         const avk_tensor *tensor = avk_field(&route->given, operand);
-        if (operand->is_output && avk_element_count(tensor))
-            AVK_TRY(avk_transfer(route->call.device, tensor, NULL, NULL, route->call.stream));
+        if (!operand->is_output || !avk_element_count(tensor)) continue;
+        if (!avk_on_device(route->call.device, tensor))
+            AVK_TRY(avk_wait_for(route->call.device, route->call.stream));
+        AVK_TRY(avk_transfer(&route->call, tensor, NULL, NULL));
     }
     return AVK_OK;
 }
@@ -29,9 +31,9 @@ static avk_status copy_operands(const avk_route *route, bool outputs, void *work
         const avk_tensor *given = avk_field(&route->given, &operands[i]);
         const avk_tensor copy =
             avk_dense_like(device, given, workspace, offset + route->copy_at[i]);
-        AVK_TRY(avk_blame(avk_transfer(device, outputs ? given : &copy, outputs ? &copy : given,
-                                       bounce, route->call.stream),
-                          operands[i].name));
+        AVK_TRY(avk_blame(
+            avk_transfer(&route->call, outputs ? given : &copy, outputs ? &copy : given, bounce),
+            operands[i].name));
     }
     return AVK_OK;
 }
@@ -50,6 +52,8 @@ static avk_status run_in(avk_route *route, void *workspace, uint64_t offset) {
         if (bytes > bounce_bytes) bounce_bytes = bytes;
         staged |= !avk_on_device(device, tensor);
     }
+    /* The stream's earlier work may use the host tensors, which are packed outside its order. */
+    if (staged) AVK_TRY(avk_wait_for(device, route->call.stream));
     void *bounce = NULL;
     if (bounce_bytes) AVK_TRY(avk_host_alloc(bounce_bytes, &bounce));
     avk_status status = copy_operands(route, false, workspace, offset, bounce);

@@ -15,12 +15,13 @@ size_t avk_bounce_bytes(const avk_device *device, const avk_tensor *tensor) {
     return (size_t)avk_dense_bytes(tensor);
 }
 
-avk_status avk_transfer(avk_device *device, const avk_tensor *to, const avk_tensor *from,
-                        void *bounce, void *stream) {
+avk_status avk_transfer(const avk_call *call, const avk_tensor *to, const avk_tensor *from,
+                        void *bounce) {
+    avk_device *device = call->device;
     const avk_backend *backend = device->backend;
     const bool to_device = avk_on_device(device, to);
     if (!from || to_device == avk_on_device(device, from)) {
-        if (to_device) return backend->copy(device, to, from, stream);
+        if (to_device) return backend->copy(call, to, from);
         avk_host_copy(to, from);
         return AVK_OK;
     }
@@ -30,9 +31,9 @@ avk_status avk_transfer(avk_device *device, const avk_tensor *to, const avk_tens
         avk_host_tensor(bounces ? bounce : host->data, host->dtype, host->rank, host->shape);
     if (to_device) {
         if (bounces) avk_host_copy(&dense, from);
-        return backend->upload(device, to, dense.data, stream);
+        return backend->upload(device, to, dense.data, call->stream);
     }
-    AVK_TRY(backend->download(device, dense.data, from, stream));
+    AVK_TRY(backend->download(device, dense.data, from, call->stream));
     if (bounces) avk_host_copy(to, &dense);
     return AVK_OK;
 }

@@ -17,7 +17,7 @@ size_t avk_bounce_bytes(const avk_device *device, const avk_tensor *tensor);
 
 /* Copies a non-empty tensor. Between the host and a device, the device's side is dense, and
  * `bounce` holds avk_bounce_bytes of the host's. A null `from` stands for zeros. */
-avk_status avk_transfer(avk_device *device, const avk_tensor *to, const avk_tensor *from,
-                        void *bounce, void *stream);
+avk_status avk_transfer(const avk_call *call, const avk_tensor *to, const avk_tensor *from,
+                        void *bounce);
 
 #endif

@@ -96,13 +96,6 @@ static void release_scratch(avk_device *device, void *handle, void *stream) {
     release(device, handle);
 }
 
-static avk_status copy(avk_device *device, const avk_tensor *to, const avk_tensor *from,
-                       void *stream) {
-    (void)device, (void)stream;
-    avk_parallel_copy(0, to, from);
-    return AVK_OK;
-}
-
 const avk_backend avk_cpu_backend = {
     .describe = describe,
     .open = open_device,
@@ -112,5 +105,5 @@ const avk_backend avk_cpu_backend = {
     .release = release,
     .alloc_scratch = alloc_scratch,
     .release_scratch = release_scratch,
-    .copy = copy,
+    .copy = avk_parallel_copy,
 };

@@ -25,16 +25,16 @@ static void copy_slices(const void *argument, int64_t begin, int64_t end, int th
     avk_host_copy(&to, c->zeros ? NULL : &from);
 }
 
-void avk_parallel_copy(int threads, const avk_tensor *to, const avk_tensor *from) {
+avk_status avk_parallel_copy(const avk_call *call, const avk_tensor *to, const avk_tensor *from) {
     copy c = {*to, from ? *from : *to, .zeros = !from};
     avk_merge_dims((avk_tensor *[]){&c.to, &c.from}, 2, -1);
     if (c.to.rank == 0) {
         avk_host_copy(to, from);
-        return;
+        return AVK_OK;
     }
     for (int d = 1; d < c.to.rank && c.to.shape[c.dim] < LONG_ENOUGH; d++)
         if (c.to.shape[d] > c.to.shape[c.dim]) c.dim = d;
     const int64_t slices = c.to.shape[c.dim];
-    avk_parallel_for(&(avk_call){.threads = threads}, slices, avk_element_count(to) / slices,
-                     copy_slices, &c);
+    avk_parallel_for(call, slices, avk_element_count(to) / slices, copy_slices, &c);
+    return AVK_OK;
 }

@@ -23,8 +23,8 @@ typedef enum avk_subnormals { AVK_KEEP_SUBNORMALS, AVK_FLUSH_SUBNORMALS } avk_su
 avk_status avk_run_in_mode(avk_subnormals subnormals, void (*kernel)(const avk_call *call),
                            const avk_call *call);
 
-/* avk_host_copy on several threads. */
-void avk_parallel_copy(int threads, const avk_tensor *to, const avk_tensor *from);
+/* The backend's `copy`: avk_host_copy on several threads. */
+avk_status avk_parallel_copy(const avk_call *call, const avk_tensor *to, const avk_tensor *from);
 
 /* Each op's plain float64 loops, in reference/, and its builds of ops/ for each instruction set. */
 #define AVK_DECLARE_KERNELS(op)                                                                    \

@@ -26,7 +26,7 @@ enum { WORK_PER_THREAD = 1 << 17 };
 
 int avk_thread_count(const avk_call *call) {
     /* libgomp's pool does not survive a fork: the child would wait for threads it does not have. */
-    if (avk_is_forked_child()) return 1;
+    if (avk_fork_depth()) return 1;
     return call->threads ? call->threads : omp_get_max_threads();
 }
 

@@ -6,6 +6,9 @@
 
 enum { OLDEST_ARCH = 75, MAX_DEVICES = 64 };
 
+/* The first driver whose graphs can hold a programmatic dependent launch. */
+enum { GRAPHS_OVERLAP_LAUNCHES = 12030 };
+
 /* Scratch memory up to this much stays in the pool between calls. */
 #define KEPT_SCRATCH (UINT64_C(256) << 20)
 
@@ -41,14 +44,26 @@ bool avk_cuda_driver_function(const char *name, void *slot) {
 avk_status avk_cuda_status(cudaError_t error, const char *action) {
     if (error == cudaSuccess) return AVK_OK;
     cudaGetLastError(); /* this copy of the runtime is the library's own */
-    return avk_fail(error == cudaErrorMemoryAllocation ? AVK_ERROR_MEMORY : AVK_ERROR_DEVICE,
-                    "%s failed: %s (%s)", action, cudaGetErrorString(error),
+    return avk_fail(AVK_ERROR_DEVICE, "%s failed: %s (%s)", action, cudaGetErrorString(error),
                     cudaGetErrorName(error));
+}
+
+/* For a step that comes before anything is written, so that a lack of memory can say so. */
+static avk_status setup_status(cudaError_t error, const char *action) {
+    const avk_status status = avk_cuda_status(error, action);
+    return error == cudaErrorMemoryAllocation ? AVK_ERROR_MEMORY : status;
 }
 
 /* The runtime numbers its errors as the driver does. */
 static avk_status driver_status(int error, const char *action) {
-    return avk_cuda_status((cudaError_t)error, action);
+    return setup_status((cudaError_t)error, action);
+}
+
+/* While any thread captures a graph, CUDA refuses to allocate unless this thread's mode is relaxed.
+ */
+static enum cudaStreamCaptureMode swap_capture_mode(enum cudaStreamCaptureMode mode) {
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    return mode;
 }
 
 static void explain_absence(cudaError_t error, avk_device_info *info) {
@@ -63,7 +78,7 @@ static void explain_absence(cudaError_t error, avk_device_info *info) {
                  CUDART_VERSION / 1000, version / 1000, version % 1000 / 10);
     else
         snprintf(info->reason, sizeof info->reason, "%s%s", cudaGetErrorString(error),
-                 avk_is_forked_child() ? " (CUDA does not survive a fork)" : "");
+                 avk_fork_depth() ? " (CUDA does not survive a fork)" : "");
 }
 
 /* Whether a card can run this build shows only once it has a context, which listing must not
@@ -125,11 +140,17 @@ static avk_status create_pool(int index, avk_cuda_device *device) {
         .allocType = cudaMemAllocationTypePinned,
         .location = {.type = cudaMemLocationTypeDevice, .id = index},
     };
-    AVK_TRY(
-        avk_cuda_status(cudaMemPoolCreate(&device->pool, &properties), "creating a memory pool"));
+    AVK_TRY(setup_status(cudaMemPoolCreate(&device->pool, &properties), "creating a memory pool"));
     uint64_t kept = KEPT_SCRATCH;
     cudaMemPoolSetAttribute(device->pool, cudaMemPoolAttrReleaseThreshold, &kept);
     return AVK_OK;
+}
+
+static bool blames_the_build(cudaError_t error) {
+    return error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction ||
+           error == cudaErrorInvalidKernelImage || error == cudaErrorInvalidPtx ||
+           error == cudaErrorUnsupportedPtxVersion || error == cudaErrorJitCompilerNotFound ||
+           error == cudaErrorJitCompilationDisabled;
 }
 
 static avk_status inspect(int index, avk_cuda_device *device) {
@@ -140,8 +161,11 @@ static avk_status inspect(int index, avk_cuda_device *device) {
     device->shared_per_multiprocessor = (int)card.sharedMemPerMultiprocessor;
     device->l2_bytes = card.l2CacheSize;
     const cudaError_t error = avk_cuda_probe(device);
+    int version = 0;
+    cudaDriverGetVersion(&version);
+    device->overlaps_launches = device->arch >= 90 && version >= GRAPHS_OVERLAP_LAUNCHES;
     if (error == cudaSuccess) return create_pool(index, device);
-    if (error == cudaErrorMemoryAllocation) return avk_cuda_status(error, "loading the kernels");
+    if (!blames_the_build(error)) return setup_status(error, "loading the kernels");
     cudaGetLastError();
     avk_device_info info;
     explain_unfit(&card, probe_errors[index] = error, &info);
@@ -170,10 +194,9 @@ static avk_status open_device(int index, avk_device **result) {
     avk_status status = enter(&device->head);
     if (status == AVK_OK) {
         /* The first call may come while the caller is capturing a graph. */
-        enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-        cudaThreadExchangeStreamCaptureMode(&mode);
+        const enum cudaStreamCaptureMode mode = swap_capture_mode(cudaStreamCaptureModeRelaxed);
         status = inspect(index, device);
-        cudaThreadExchangeStreamCaptureMode(&mode);
+        swap_capture_mode(mode);
         leave(&device->head);
     }
     if (status == AVK_OK)
@@ -194,7 +217,7 @@ static avk_status allocation_status(cudaError_t error, size_t bytes) {
     if (error == cudaSuccess) return AVK_OK;
     char action[64];
     snprintf(action, sizeof action, "allocating %zu bytes on the GPU", bytes);
-    return avk_cuda_status(error, action);
+    return setup_status(error, action);
 }
 
 static avk_status alloc(avk_device *device, size_t bytes, void **handle) {
@@ -210,27 +233,34 @@ static void release(avk_device *device, void *handle) {
 static avk_status alloc_scratch(avk_device *device, size_t bytes, void *stream, void **handle) {
     cudaMemPool_t pool = ((avk_cuda_device *)device)->pool;
     if (!pool) return alloc(device, bytes, handle);
-    return allocation_status(cudaMallocFromPoolAsync(handle, bytes, pool, stream), bytes);
+    const enum cudaStreamCaptureMode mode = swap_capture_mode(cudaStreamCaptureModeRelaxed);
+    const cudaError_t error = cudaMallocFromPoolAsync(handle, bytes, pool, stream);
+    swap_capture_mode(mode);
+    return allocation_status(error, bytes);
 }
 
 static void release_scratch(avk_device *device, void *handle, void *stream) {
-    if (((avk_cuda_device *)device)->pool)
-        cudaFreeAsync(handle, stream);
-    else
+    if (!((avk_cuda_device *)device)->pool) {
         release(device, handle); /* cudaFree waits for the device */
+        return;
+    }
+    const enum cudaStreamCaptureMode mode = swap_capture_mode(cudaStreamCaptureModeRelaxed);
+    cudaFreeAsync(handle, stream);
+    swap_capture_mode(mode);
 }
 
 static avk_status wait_for_stream(avk_device *device, void *stream) {
     (void)device;
+    enum cudaStreamCaptureStatus capture;
+    AVK_TRY(avk_cuda_status(cudaStreamIsCapturing(stream, &capture), "querying the stream"));
+    if (capture != cudaStreamCaptureStatusNone)
+        return avk_fail(AVK_ERROR_UNSUPPORTED,
+                        "a host tensor or a wait cannot be captured in a CUDA graph");
     return avk_cuda_status(cudaStreamSynchronize(stream), "waiting for the stream");
 }
 
 static avk_status cross(avk_device *device, void *to, const void *from, int64_t bytes,
                         enum cudaMemcpyKind kind, void *stream) {
-    enum cudaStreamCaptureStatus capture;
-    AVK_TRY(avk_cuda_status(cudaStreamIsCapturing(stream, &capture), "querying the stream"));
-    if (capture != cudaStreamCaptureStatusNone)
-        return avk_fail(AVK_ERROR_UNSUPPORTED, "a host tensor cannot be captured in a CUDA graph");
     AVK_TRY(avk_cuda_status(cudaMemcpyAsync(to, from, (size_t)bytes, kind, stream), "copying"));
     return wait_for_stream(device, stream);
 }

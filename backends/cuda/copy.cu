@@ -124,23 +124,21 @@ avk_status copy_words(const avk_call *call, const avk_tensor &to, const avk_tens
 } // namespace
 } // namespace avk
 
-avk_status avk_cuda_copy(avk_device *device, const avk_tensor *target, const avk_tensor *source,
-                         void *stream) {
+avk_status avk_cuda_copy(const avk_call *call, const avk_tensor *target, const avk_tensor *source) {
     avk_tensor to = *target, from = source ? *source : *target;
     if (!source) from.data = nullptr;
     avk_tensor *both[] = {&to, &from};
     avk_merge_dims(both, 2, -1);
     if (avk_is_dense(&to) && avk_is_dense(&from)) {
-        const auto queue = static_cast<cudaStream_t>(stream);
+        const auto queue = static_cast<cudaStream_t>(call->stream);
         const auto bytes = size_t(avk_dense_bytes(&to));
         return avk_cuda_status(
             source ? cudaMemcpyAsync(to.data, from.data, bytes, cudaMemcpyDeviceToDevice, queue)
                    : cudaMemsetAsync(to.data, 0, bytes, queue),
             "copying");
     }
-    const avk_call call{nullptr, device, stream};
     const size_t size = avk_dtype_size(avk_dtype(to.dtype));
-    return size == 2   ? avk::copy_words<uint16_t>(&call, to, from)
-           : size == 4 ? avk::copy_words<uint32_t>(&call, to, from)
-                       : avk::copy_words<uint64_t>(&call, to, from);
+    return size == 2   ? avk::copy_words<uint16_t>(call, to, from)
+           : size == 4 ? avk::copy_words<uint32_t>(call, to, from)
+                       : avk::copy_words<uint64_t>(call, to, from);
 }

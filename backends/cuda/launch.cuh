@@ -56,7 +56,7 @@ avk_status launch(const avk_call *call, void (*kernel)(Parameters...), const Lau
     const cudaLaunchConfig_t config{
         how.grid,         how.block,
         how.shared_bytes, static_cast<cudaStream_t>(call->stream),
-        &early,           how.awaits_previous && device_of(call).arch >= 90};
+        &early,           how.awaits_previous && device_of(call).overlaps_launches};
     return avk_cuda_status(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 

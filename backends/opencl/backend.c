@@ -143,15 +143,15 @@ static avk_status copy_strided(const avk_call *call, const avk_tensor *to, const
                                STRUCT(dims), LONG(count));
 }
 
-static avk_status copy(avk_device *head, const avk_tensor *target, const avk_tensor *source,
-                       void *stream) {
+static avk_status copy(const avk_call *call, const avk_tensor *target, const avk_tensor *source) {
     avk_tensor to = *target, from = source ? *source : (avk_tensor){0};
     avk_merge_dims((avk_tensor *[]){&to, &from}, source ? 2 : 1, -1);
     if (!source || !avk_is_dense(&to) || !avk_is_dense(&from))
-        return copy_strided(&(avk_call){.device = head, .stream = stream, .dtype = AVK_FLOAT32},
-                            &to, &from);
+        return copy_strided(
+            &(avk_call){.device = call->device, .stream = call->stream, .dtype = AVK_FLOAT32}, &to,
+            &from);
     cl_command_queue queue;
-    AVK_TRY(avk_cl_queue_of(avk_cl_device_of(head), stream, &queue));
+    AVK_TRY(avk_cl_queue_of(avk_cl_device_of(call->device), call->stream, &queue));
     return avk_cl_command_status(avk_cl.EnqueueCopyBuffer(queue, from.data, to.data, from.offset,
                                                           to.offset, (size_t)avk_dense_bytes(&to),
                                                           0, NULL, NULL),

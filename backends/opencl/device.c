@@ -178,11 +178,3 @@ static avk_status reveal(const avk_context *context, avk_opencl_handles *handles
 avk_status avk_context_opencl(const avk_context *context, avk_opencl_handles *handles) {
     return avk_blame(reveal(context, handles), "avk_context_opencl");
 }
-
-avk_tensor avk_opencl_tensor(void *buffer, uint64_t offset, avk_dtype dtype, int rank,
-                             const int64_t *shape) {
-    avk_tensor tensor = avk_host_tensor(buffer, dtype, rank, shape);
-    tensor.memory = AVK_MEMORY_OPENCL;
-    tensor.offset = offset;
-    return tensor;
-}

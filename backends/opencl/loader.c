@@ -9,11 +9,12 @@ enum { MAX_PLATFORMS = 32, MAX_ENTRIES = 64, TEXT_SIZE = 1024 };
 avk_cl_functions avk_cl;
 
 static const char *load_failure;
-static bool tried_loading, loaded_after_fork;
+static bool tried_loading;
+static int loaders_fork_depth;
 
 static void load(void) {
     tried_loading = true;
-    loaded_after_fork = avk_is_forked_child();
+    loaders_fork_depth = avk_fork_depth();
     void *library = avk_load_library(AVK_CL_LOADER);
     if (!library) {
         load_failure = "no OpenCL loader (" AVK_CL_LOADER ") was found";
@@ -26,7 +27,7 @@ static void load(void) {
 }
 
 bool avk_cl_lost_to_fork(void) {
-    return avk_is_forked_child() && tried_loading && !loaded_after_fork;
+    return tried_loading && avk_fork_depth() != loaders_fork_depth;
 }
 
 /* Why OpenCL cannot be used; NULL if it can. */

@@ -49,7 +49,7 @@ AVK_API avk_status avk_context_device(const avk_context *context, avk_device_inf
 /* How one call runs. A null pointer in its place means every default.
  *
  * A call on device tensors is queued on the stream and returns at once. A call with any host tensor
- * returns when its results are there. */
+ * first waits for the stream, and returns when its results are there. */
 typedef struct avk_call_options {
     uint64_t size;
     void *stream;              /* a cudaStream_t or cl_command_queue; NULL: the default one */
@@ -72,12 +72,13 @@ AVK_API avk_status avk_alloc(avk_context *context, avk_dtype dtype, int rank, co
 AVK_API void avk_free(avk_context *context, avk_tensor *tensor);
 
 /* Copies between tensors of one shape and type, with any strides, each on the host or on the
- * context's device. Of the options it reads the stream.
- * Errors: ARGUMENT, SHAPE, TYPE, LAYOUT, LOCATION, MEMORY, DEVICE. */
+ * context's device. Of the options it reads the stream and the threads.
+ * Errors: ARGUMENT, SHAPE, TYPE, LAYOUT, LOCATION, UNSUPPORTED, MEMORY, DEVICE. */
 AVK_API avk_status avk_copy(avk_context *context, const avk_tensor *to, const avk_tensor *from,
                             const avk_call_options *options);
 
-/* Waits for the work queued on `stream` (NULL: the default one). Errors: ARGUMENT, DEVICE. */
+/* Waits for the work queued on `stream` (NULL: the default one).
+ * Errors: ARGUMENT, UNSUPPORTED (the stream is capturing a graph), DEVICE. */
 AVK_API avk_status avk_wait(avk_context *context, void *stream);
 
 #endif

@@ -1,7 +1,7 @@
 /* Running in a program's own OpenCL context, on its queues and buffers.
  *
- * Handles are void pointers here, so this header needs no OpenCL header. The functions exist in
- * builds that have the OpenCL backend. */
+ * Handles are void pointers here, so this header needs no OpenCL header. In a build without the
+ * OpenCL backend, the first two functions return NO_DEVICE. */
 #ifndef AVKERN_OPENCL_H
 #define AVKERN_OPENCL_H
 

@@ -112,6 +112,18 @@ static void denoise_zeros(int64_t count, int threads) {
     free(output.data);
 }
 
+Test(cpu, copies_keep_to_the_thread_count) {
+    const int before = threads_alive();
+    const int64_t count = 1 << 22;
+    const avk_tensor from = avk_host_tensor(calloc((size_t)count, 4), AVK_FLOAT32, 1, &count);
+    const avk_tensor to = avk_host_tensor(calloc((size_t)count, 4), AVK_FLOAT32, 1, &count);
+    const avk_call_options options = {.size = sizeof options, .threads = 1};
+    assert_ok(avk_copy(cpu_context(), &to, &from, &options));
+    cr_assert_eq(threads_alive(), before);
+    free(from.data);
+    free(to.data);
+}
+
 Test(cpu, small_calls_and_one_thread_start_no_pool) {
     const int before = threads_alive();
     denoise_zeros(20000, 5);

@@ -1,6 +1,7 @@
 /* CUDA's glue: streams, graphs, the calling thread's state, and cards that cannot be used. */
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -104,6 +105,97 @@ Test(cuda, calls_replay_from_a_graph) {
         assert_cuda(cudaGraphExecDestroy(executable));
         assert_cuda(cudaGraphDestroy(graph));
     }
+}
+
+enum { PAIRS = 8 };
+
+static void fill_pairs_late(void *values) {
+    dawdle(NULL);
+    for (int i = 0; i < 2 * PAIRS; i++) ((float *)values)[i] = (float)i;
+}
+
+Test(cuda, strided_host_inputs_are_read_in_stream_order) {
+    avk_context *context = open_or_skip("cuda");
+    cudaStream_t stream;
+    assert_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    const avk_call_options options = {.size = sizeof options, .stream = stream};
+    for (int copies = 0; copies < 2; copies++) {
+        float values[2 * PAIRS] = {0}, result[PAIRS];
+        avk_tensor evens = avk_host_tensor(values, AVK_FLOAT32, 1, (int64_t[]){PAIRS});
+        const avk_tensor output = avk_host_tensor(result, AVK_FLOAT32, 1, evens.shape);
+        evens.strides[0] = 2;
+        const avk_denoise_step_desc op = {sizeof op, evens, evens, .output = output, .alpha = 1};
+        assert_cuda(cudaLaunchHostFunc(stream, fill_pairs_late, values));
+        assert_ok(copies ? avk_copy(context, &output, &evens, &options)
+                         : avk_denoise_step(context, &op, &options));
+        for (int i = 0; i < PAIRS; i++) cr_assert_eq(result[i], (float)(2 * i));
+    }
+}
+
+typedef struct bystander {
+    avk_context *context;
+    queued q;
+    cudaStream_t stream;
+} bystander;
+
+static void *enqueue_aside(void *argument) {
+    const bystander *b = argument;
+    enqueue(b->context, &b->q, b->stream);
+    return NULL;
+}
+
+Test(cuda, a_call_with_scratch_memory_leaves_another_threads_capture_alone) {
+    bystander b = {open_or_skip("cuda")};
+    b.q = prepare(b.context, AVK_OP_sepconv);
+    cudaStream_t capturing;
+    cudaGraph_t graph;
+    pthread_t thread;
+    assert_cuda(cudaStreamCreateWithFlags(&b.stream, cudaStreamNonBlocking));
+    assert_cuda(cudaStreamCreateWithFlags(&capturing, cudaStreamNonBlocking));
+    assert_cuda(cudaStreamBeginCapture(capturing, cudaStreamCaptureModeGlobal));
+    cr_assert(pthread_create(&thread, NULL, enqueue_aside, &b) == 0 &&
+              pthread_join(thread, NULL) == 0);
+    assert_cuda(cudaStreamEndCapture(capturing, &graph));
+    finish(b.context, &b.q, b.stream);
+}
+
+/* CUDA refuses launches on a stream whose capture has been broken. */
+Test(cuda, a_launch_that_fails_is_an_error) {
+    avk_context *context = open_or_skip("cuda");
+    avk_tensor data, output;
+    assert_ok(avk_alloc(context, AVK_FLOAT32, 1, (int64_t[]){64}, &data));
+    assert_ok(avk_alloc(context, AVK_FLOAT32, 1, data.shape, &output));
+    const avk_denoise_step_desc op = {sizeof op, data, data, .output = output, .alpha = 1};
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    assert_cuda(cudaStreamCreate(&stream));
+    const avk_call_options options = {.size = sizeof options, .stream = stream};
+    assert_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    cr_assert_neq(cudaStreamSynchronize(stream), cudaSuccess);
+    assert_refused(avk_denoise_step(context, &op, &options), AVK_ERROR_DEVICE, "a kernel failed");
+    cr_assert_neq(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+    assert_ok(avk_denoise_step(context, &op, &options));
+    assert_ok(avk_wait(context, stream));
+}
+
+/* Each call packs a broadcast input, and together they take twice the card's memory. */
+Test(cuda, scratch_memory_is_given_back) {
+    avk_context *context = open_or_skip("cuda");
+    const int64_t shapes[][4] = {{1, 1, 8192, 8192}, {1, 5, 1, 1}, {1, 1, 1, 1}};
+    avk_sepconv_desc op = {.size = sizeof op};
+    assert_ok(avk_alloc(context, AVK_FLOAT32, 4, shapes[1], &op.vertical));
+    assert_ok(avk_alloc(context, AVK_FLOAT32, 4, shapes[2], &op.output));
+    op.input = op.horizontal = op.vertical;
+    for (int d = 0; d < 4; d++) op.input.shape[d] = shapes[0][d], op.input.strides[d] = 0;
+    const avk_call_options options = {.size = sizeof options, .kernel = "tiled"};
+    avk_plan plan = {.size = sizeof plan};
+    assert_ok(avk_query(context, avk_op_named("sepconv"), &op, &options, &plan));
+    cr_assert_gt(plan.workspace_size, 1 << 28);
+    size_t unused, total;
+    assert_cuda(cudaMemGetInfo(&unused, &total));
+    for (size_t taken = 0; taken < 2 * total; taken += plan.workspace_size)
+        assert_ok(avk_sepconv(context, &op, &options));
+    assert_ok(avk_wait(context, NULL));
 }
 
 Test(cuda, the_threads_current_context_is_left_alone) {

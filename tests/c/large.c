@@ -70,7 +70,7 @@ static void run_repeated(avk_context *context, const op_case *definition, const 
     }
     avk_call_options options = {.size = sizeof options};
     int runs = 0;
-    for (int k = 0; k < kernels && (options.kernel = avk_kernel_name(context, p.op, k)); k++) {
+    for (int k = 0; runs < kernels && (options.kernel = avk_kernel_name(context, p.op, k)); k++) {
         avk_plan plan = {.size = sizeof plan};
         if (avk_query(context, p.op, desc, &options, &plan) == AVK_ERROR_UNSUPPORTED) continue;
         FOR_EACH_OPERAND(operand, p.op) {
@@ -95,8 +95,7 @@ static void run_repeated(avk_context *context, const op_case *definition, const 
 #define SNAKE "C=3 T=4099 alpha.type=float32 beta.type=float32"
 #define DENOISE "shape=1x10007"
 
-Test(cuda, large_batches) {
-    enum { EVERY_KERNEL = 99 };
+static void run_differentiable_ops(avk_context *context, int kernels) {
     static const struct {
         const op_case *forward, *backward;
         const char *spec;
@@ -110,15 +109,33 @@ Test(cuda, large_batches) {
         {&denoise_step_case, &denoise_step_backward_case, DENOISE},
         {&softsplat_case, &softsplat_backward_case, "C=9 H=33 W=63 mode=3 metric=1"},
         {&adacof_case, &adacof_backward_case, "C=5 H=33 W=63 side=2"},
-        {&distance_transform_case, NULL, "H=65 W=127"},
     };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        if (cases[i].forward) run_repeated(context, cases[i].forward, cases[i].spec, kernels);
+        if (cases[i].backward) run_repeated(context, cases[i].backward, cases[i].spec, kernels);
+    }
+}
+
+Test(cuda, large_batches) {
+    enum { EVERY = 99 };
     skip_unless_asked();
     avk_context *context = open_or_skip("cuda");
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        if (cases[i].forward) run_repeated(context, cases[i].forward, cases[i].spec, EVERY_KERNEL);
-        if (cases[i].backward)
-            run_repeated(context, cases[i].backward, cases[i].spec, EVERY_KERNEL);
-    }
+    run_differentiable_ops(context, EVERY);
+    run_repeated(context, &distance_transform_case, "H=65 W=127", EVERY);
+}
+
+static avk_context *opencl_gpu_or_skip(void) {
+    avk_context *context = open_or_skip("opencl");
+    avk_device_info info = {.size = sizeof info};
+    assert_ok(avk_context_device(context, &info));
+    if (!info.is_gpu) cr_skip_test("%s is not a GPU", info.name);
+    return context;
+}
+
+/* The distance transform's workspace would be one buffer of 32 GB, which drivers refuse. */
+Test(opencl, large_batches) {
+    skip_unless_asked();
+    run_differentiable_ops(opencl_gpu_or_skip(), 1);
 }
 
 Test(cpu, large_batches) {
@@ -162,6 +179,11 @@ static void run_long_row(avk_context *context) {
 Test(cuda, large_row) {
     skip_unless_asked();
     run_long_row(open_or_skip("cuda"));
+}
+
+Test(opencl, large_row) {
+    skip_unless_asked();
+    run_long_row(opencl_gpu_or_skip());
 }
 
 Test(cpu, large_row) {

@@ -175,20 +175,41 @@ Test(opencl, the_environment_caps_local_memory) {
     assert_runs_general(load_mock(), 8);
 }
 
-Test(opencl, a_forked_child_gets_an_error_and_no_hang) {
-    avk_context *context = open_or_skip("opencl");
-    assert_ok(run(context, &denoise_step_case, ""));
+static bool holds_in_a_child(bool (*condition)(avk_context *), avk_context *context) {
     const pid_t child = fork();
     if (child == 0) {
         alarm(60);
-        const bool refused = avk_wait(context, NULL) == AVK_ERROR_DEVICE &&
-                             strstr(avk_last_error(), "fork") && !last_entry().available;
-        avk_close(context);
-        _exit(!refused);
+        _exit(!condition(context));
     }
     int status = -1;
     waitpid(child, &status, 0);
-    cr_assert_eq(status, 0);
+    return status == 0;
+}
+
+static bool is_lost_to_fork(avk_context *context) {
+    const bool refused = avk_wait(context, NULL) == AVK_ERROR_DEVICE &&
+                         strstr(avk_last_error(), "fork") && !last_entry().available;
+    avk_close(context);
+    return refused;
+}
+
+Test(opencl, a_forked_child_gets_an_error_and_no_hang) {
+    avk_context *context = open_or_skip("opencl");
+    assert_ok(run(context, &denoise_step_case, ""));
+    cr_assert(holds_in_a_child(is_lost_to_fork, context));
+}
+
+static bool opens(avk_context *context) {
+    return avk_open("opencl", &context) == AVK_OK;
+}
+
+static bool opens_and_loses_to_a_fork(avk_context *context) {
+    return avk_open("opencl", &context) == AVK_OK && holds_in_a_child(is_lost_to_fork, context);
+}
+
+Test(opencl, a_child_that_is_first_to_use_it_may_but_its_own_child_may_not) {
+    if (!holds_in_a_child(opens, NULL)) open_or_skip("opencl");
+    cr_assert(holds_in_a_child(opens_and_loses_to_a_fork, NULL));
 }
 
 /* Opens, on the handles of `host` if there is one, and uses every slot of the backend. */

@@ -82,6 +82,7 @@ static bool unordered(const problem *p, const avk_operand *output) {
         "H=34 W=35 C=2 side=3 dilation=16/40/65536 Y=90 X=100", "Y=1/3/30 X=1/40/4",               \
         "N=0/3 side=3", "motion=wild side=2/3",                                                    \
         "side=3 input.nan=1/0/0 input.inf=0/1/0 weight.nan=0/0/1",                                 \
+        "N=70000/1/1 C=1/70000/1 H=1 W=1/1/70001 side=2 types=float32", "H=1/3 W=1/3",             \
         "N=2 side=3 weight.broadcast=1/2 offset_x.broadcast=2/12"
 
 static const char *const specs[] = {SPECS, NULL};

@@ -27,6 +27,8 @@ static const char *const specs[] = {
     "W=" SMALL_EDGES " H=5/2/1 density=0.1/0.3 grey=0/0/1",
     "W=" WIDE_EDGES " H=3/40/70 density=0.002/0.05 grey=0/0/1",
     "H=300/3/5000 W=200/5000/3 density=0.0003 grey=0/0/0/1/1/1",
+    "N=70000/1/1 H=1/1/70001 W=2/70001/1 density=0.3/0.001/0.001 types=float32",
+    "H=1/3 W=1/3 density=0.5",
     "N=0",
     "N=3 mask.nan=1/0 mask.inf=0/1",
     "N=2 mask.broadcast=1/4",

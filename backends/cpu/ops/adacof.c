@@ -157,14 +157,16 @@ static void forward_pieces(const void *argument, int64_t begin, int64_t end, int
 /* For each corner of a vector of pixels, the sum over c of grad[c] input[c]. */
 INLINE void correlate(vec *dots, const job *j, const piece *p, lanes cells, const quad *grads) {
     quad products[CORNERS][LANES];
-    for (int64_t group = 0; group < j->groups; group++, grads += PIECE) {
+    int64_t group = 0;
+    do {
         const quad *upper = image_of(j, p, group), *lower = upper + j->pitch;
         for (int lane = 0; lane < LANES; lane++)
             UNROLLED(k, CORNERS) {
-                const quad term = (k < 2 ? upper : lower)[cells.int_at[lane] + k % 2] * grads[lane];
+                const quad term = (k < 2 ? upper : lower)[cells.int_at[lane] + k % 2] *
+                                  grads[group * PIECE + lane];
                 products[k][lane] = group ? products[k][lane] + term : term;
             }
-    }
+    } while (++group < j->groups);
     UNROLLED(k, CORNERS) {
         vec channels[QUAD];
         from_cells(channels, QUAD, products[k]);

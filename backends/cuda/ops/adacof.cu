@@ -37,7 +37,7 @@ size_t sums_workspace(const avk_call *call) {
 
 avk_status clear_sums(const avk_call *call) {
     const avk_tensor sums = sums_of(call);
-    return avk_present(&sums) ? avk_cuda_copy(call->device, &sums, nullptr, call->stream) : AVK_OK;
+    return avk_present(&sums) ? avk_cuda_copy(call, &sums, nullptr) : AVK_OK;
 }
 
 avk_status round_sums(const avk_call *call) {

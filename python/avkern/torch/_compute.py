@@ -57,7 +57,7 @@ def _workspace(size: int, ordinal: int) -> torch.Tensor:
 
 
 # What Inductor's code allocates with: half the time of torch.empty, but on the current device only.
-_empty_strided = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
+_empty_strided: Any = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
 if _empty_strided and hasattr(torch._C, "_cuda_getDevice"):
     _native.bind_direct(
         torch.is_grad_enabled,
