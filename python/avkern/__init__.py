@@ -25,10 +25,11 @@ from avkern._functions import (
 
 if TYPE_CHECKING:
     from avkern.patching import patch as patch
+    from avkern.patching import unpatch as unpatch
 
 __version__: str = _native.version
 
-# Without patch, so that `from avkern import *` needs no PyTorch.
+# Without patch and unpatch, so that `from avkern import *` needs no PyTorch.
 __all__ = [
     "Device",
     "adacof",
@@ -48,8 +49,8 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name == "patch":
-            return importlib.import_module("avkern.patching").patch
+        if name in ("patch", "unpatch"):
+            return getattr(importlib.import_module("avkern.patching"), name)
         if name == "compat":
             return importlib.import_module("avkern.compat")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

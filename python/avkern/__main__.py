@@ -40,7 +40,9 @@ def _run(op: Op, device: str, dtype: str) -> list[float]:
         strides = tuple(math.prod(shape[d + 1 :]) for d in range(len(shape)))
         views.append((buffers[operand].buffer_info()[0], HOST, _TYPES[dtype], shape, strides))
     scalars = tuple(_SCALARS.get(name, 0) for name, _ in op.scalars)
-    _native.run(_devices.host_context(device), op.index, tuple(views), scalars, HOST, 0, 0, None)
+    _native.run(
+        _devices.open_for_host(device)[0], op.index, tuple(views), scalars, HOST, 0, 0, None
+    )
     return [value for operand, values in buffers.items() if operand.is_output for value in values]
 
 

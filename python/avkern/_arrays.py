@@ -4,6 +4,7 @@ NumPy and CuPy allocate their own results, and CuPy's run on its current stream.
 gets the library's memory through DLPack, after a wait, since nothing tells its stream.
 """
 
+import contextlib
 import sys
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -119,7 +120,7 @@ def _call(op: Op, inputs: Inputs, scalars: Scalars, stream: int) -> Any:
     _check(op, inputs, views)
     (output,) = op.outputs
     like, ordinal = inputs[output.like], views[0].ordinal
-    context = _devices.host_context(None) if ordinal == HOST else _devices.context_at(ordinal)
+    context = _devices.open_for_host(None)[0] if ordinal == HOST else _devices.context_at(ordinal)
     shape = tuple(op.shape_of(output, tuple(views), scalars))
     if library := _library_of(like):
         dtype, order = like.dtype.newbyteorder("="), "K" if output.keeps_order else "C"
@@ -149,10 +150,18 @@ def call(op: Op, inputs: Inputs, scalars: Scalars) -> Any:
     return _call(op, inputs, scalars, 0)
 
 
+def _as_float32(array: Any) -> Any:
+    """For NumPy's and CuPy's arrays. CuPy would make the copy on its current device."""
+    with (
+        array.device if _library_of(array) is sys.modules.get("cupy") else contextlib.nullcontext()
+    ):
+        return array.astype("float32")
+
+
 def as_floating(mask: Any) -> Any:
     """A boolean or integer array as float32, where its library can convert it."""
     if _library_of(mask):
-        return mask.astype("float32") if mask.dtype.kind in "biu" else mask
+        return _as_float32(mask) if mask.dtype.kind in "biu" else mask
     namespace = _namespace_of(mask)
     is_array = hasattr(namespace, "isdtype") and hasattr(mask, "__dlpack__")
     if is_array and namespace.isdtype(mask.dtype, ("bool", "integral")):
@@ -171,7 +180,7 @@ def per_item(values: Any, batch: Any) -> Any:
     if not hasattr(namespace, "broadcast_to") or not hasattr(batch, "shape"):
         return values
     if _library_of(values) and values.dtype != getattr(batch, "dtype", None):
-        values = values.astype("float32")
+        values = _as_float32(values)
     values = namespace.reshape(values, (-1,))
     count = tuple(batch.shape[:1]) or (1,)
     return namespace.broadcast_to(values, count) if values.shape[0] == 1 else values

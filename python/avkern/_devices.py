@@ -43,13 +43,13 @@ def context_at(ordinal: int) -> object:
     return _open(f"cuda:{ordinal}" if ordinal >= 0 else "cpu")[0]
 
 
-def host_context(name: str | None) -> object:
-    """The context for host arrays under the choice `name`; None stands for the current one."""
+def open_for_host(name: str | None) -> tuple[object, Device]:
+    """Where host arrays go under the choice `name`; None stands for the current one."""
     name = _chosen.get() if name is None else name
     if name != DEFAULT:
-        return _open(name)[0]
+        return _open(name)
     try:
-        return _open(os.environ.get("AVK_DEVICE") or "cpu")[0]
+        return _open(os.environ.get("AVK_DEVICE") or "cpu")
     except (ValueError, RuntimeError) as error:
         raise type(error)(f"AVK_DEVICE: {error}") from None
 
@@ -68,14 +68,18 @@ class use:
             raise TypeError(f"use: device is {name!r}, expected a name or one of devices()")
         if name == DEFAULT:
             raise ValueError("use: the device's name is empty")
-        self._device = _open(name)[1]
-        self._token = _chosen.set(name)
+        self._name, self._device = name, _open(name)[1]
+        self._tokens = [_chosen.set(name)]  # one for each open block; the first block takes this
+        self._was_entered = False
 
     def __enter__(self) -> Device:
+        if self._was_entered:
+            self._tokens.append(_chosen.set(self._name))
+        self._was_entered = True
         return self._device
 
     def __exit__(self, *exception: object) -> None:
-        _chosen.reset(self._token)
+        _chosen.reset(self._tokens.pop())
 
 
 chosen: str

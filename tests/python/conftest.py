@@ -56,11 +56,7 @@ def device(request):
 
 @pytest.fixture
 def cupy(cuda_backend):
-    try:
-        import cupy
-    except ImportError as error:
-        missing("cuda", str(error))
-    return cupy
+    return pytest.importorskip("cupy")
 
 
 @pytest.fixture

@@ -187,6 +187,13 @@ def test_deterministic_mode_refuses_adacofs_input_gradient(cuda, deterministic):
     ADACOF.check([tensors[0].detach(), *tensors[1:]])
 
 
+def test_deterministic_mode_goes_by_where_a_host_tensor_is_computed(other_backend, deterministic):
+    tensors = ADACOF.tensors(grad=True)
+    ADACOF.check(tensors)
+    with avkern.use(other_backend), pytest.raises(RuntimeError, match="no deterministic kernel"):
+        gradients(ADACOF.function(*tensors), tensors)
+
+
 @pytest.mark.parametrize("name", ["cuda:0", "mps:0", "xpu:0"])
 def test_other_vendors_devices_are_never_taken_for_cuda(monkeypatch, name):
     monkeypatch.setattr(torch.version, "hip", "6.2")

@@ -9,7 +9,7 @@ torch = pytest.importorskip("torch")
 
 import avkern
 import fresh
-from avkern import __main__, _native
+from avkern import __main__, _devices, _native
 from problems import BALANCER, DENOISE, LIMITS, each_problem
 
 
@@ -39,6 +39,14 @@ def test_avk_device_sends_gradients_there_too(other_backend):
     log = fresh.run(STEP, AVK_DEVICE=other_backend, AVK_LOG="1")
     assert log.count(f"denoise_step: float32 on {other_backend}") == 2
     assert log.count(f"denoise_step_backward: float32 on {other_backend}") == 1
+
+
+def test_one_choice_serves_several_blocks(opencl):
+    choice = avkern.use(opencl)
+    for _ in range(2):
+        with choice, choice:
+            assert _devices.chosen == opencl
+        assert _devices.chosen == _devices.DEFAULT
 
 
 def test_the_default_is_the_cpu():

@@ -2,20 +2,42 @@
 
 import inspect
 import re
+import textwrap
 from pathlib import Path
 
 import pytest
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
 
 import avkern
+import fresh
+import small_models
+from avkern._table import OPS
 
-PAGE = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs" / "python.md").read_text()
+EXAMPLES = [
+    pytest.param(textwrap.dedent(code), id=f"{page.stem}-{number}")
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+]
 
 
-@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL), ids=len)
+@pytest.mark.parametrize("code", EXAMPLES)
 def test_example(code):
-    exec(compile(code, "python.md", "exec"), {})
+    if "install()" in code:  # which lasts for the whole process
+        fresh.run(code)
+    else:
+        exec(code, {"model": small_models.vocoder()})
+
+
+def test_submodules_need_no_import_of_their_own():
+    fresh.run("import avkern; avkern.compat.vfi.install, avkern.compat.icefall, avkern.unpatch")
+
+
+def test_the_operators_keep_the_schemas_that_exported_programs_hold():
+    schemas = {str(getattr(torch.ops.avkern, name).default._schema) for name in OPS}
+    assert schemas == set((ROOT / "tests" / "abi" / "operators.txt").read_text().splitlines())
 
 
 def test_the_table_has_each_functions_signature():

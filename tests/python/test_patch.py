@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 import random
 
 import pytest
@@ -11,7 +12,6 @@ from torch.utils.checkpoint import checkpoint
 
 import avkern
 import small_models
-from avkern.patching import unpatch
 from small_models import AliasFree, Snake, assert_near, gradients
 
 
@@ -60,7 +60,7 @@ def test_other_models_are_left_alone():
     assert str(avkern.patch(model)) == "avkern patched 0 modules and skipped 0"
 
 
-@pytest.mark.parametrize("function", [avkern.patch, unpatch])
+@pytest.mark.parametrize("function", [avkern.patch, avkern.unpatch])
 def test_only_modules_are_accepted(function):
     with pytest.raises(TypeError, match=r"model must be a torch\.nn\.Module, not dict"):
         function({})
@@ -109,7 +109,7 @@ def test_a_report_undoes_its_own_call_once(model, x):
     third = avkern.patch(model)
     first.undo()
     assert runs_on_avkern(model, x)
-    unpatch(model)
+    avkern.unpatch(model)
     third.undo()
     assert not runs_on_avkern(model, x)
 
@@ -124,7 +124,7 @@ def test_copies_are_patched_and_independent(model, x, duplicate):
         parameter.detach().zero_()
     assert runs_on_avkern(twin, x)
     assert_near(twin(x), expected)
-    unpatch(twin)
+    avkern.unpatch(twin)
     assert not runs_on_avkern(twin, x)
     assert torch.equal(twin(x), expected)
 
@@ -166,3 +166,21 @@ def test_activation_checkpointing(model, x, reentrant):
     checkpoint(twin, x.requires_grad_(), use_reentrant=reentrant).square().sum().backward()
     for ours, theirs in zip(twin.parameters(), model.parameters(), strict=True):
         assert_near(ours.grad, theirs.grad)
+
+
+def test_saved_models_name_only_what_every_release_keeps(model):
+    named = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    avkern.patch(model)
+    loaded = Recorder(io.BytesIO(pickle.dumps(model))).load()
+    assert {name for name in named if name.startswith("avkern")} == {
+        "avkern.patching._balancer._exchange_node",
+        "avkern.patching._snake.Layout",
+        "avkern.patching._snake._new_patched",
+    }
+    assert loaded[0][1]._avkern_layout._fields == ("alpha", "beta", "up", "down", "logscale")

@@ -8,3 +8,12 @@
 Classes that are `torch.autograd.Function` there have only `apply` here; the functions behind it
 carry the gradients.
 """
+
+import importlib
+from types import ModuleType
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("bigvgan", "diffusion", "icefall", "vfi"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

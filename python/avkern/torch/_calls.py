@@ -17,9 +17,9 @@ from torch.utils._device import DeviceContext
 
 from avkern import _devices
 from avkern._native import call_directly, locate
-from avkern._table import BACKWARDS, OPS, Inputs, Op, Scalars
+from avkern._table import BACKWARDS, HOST, OPS, Inputs, Op, Scalars
 from avkern.torch import _operators
-from avkern.torch._compute import compute
+from avkern.torch._compute import ORDINALS, compute
 
 
 def _needs_autograd(inputs: Inputs) -> bool:
@@ -120,6 +120,12 @@ def _alert_not_deterministic(what: str) -> None:
     warnings.warn(message, stacklevel=1)
 
 
+def _runs_on_the_cpu(data: torch.Tensor, host_device: str) -> bool:
+    if ORDINALS[data.device] not in (HOST, None):
+        return False
+    return _devices.open_for_host(host_device)[1].name == "cpu"
+
+
 def _differentiate(ctx: Any, grad: Any) -> list[Any]:
     """The gradient of each of the op's inputs."""
     op: Op = ctx.op
@@ -132,7 +138,7 @@ def _differentiate(ctx: Any, grad: Any) -> list[Any]:
     for at, operand in enumerate(op.inputs):
         if needs[at] and at not in writes:
             raise NotImplementedError(f"{op.name} has no gradient for {operand.name}; detach it")
-    if op.name == "adacof" and needs[0] and not grad.is_cpu:
+    if op.name == "adacof" and needs[0] and not _runs_on_the_cpu(grad, ctx.host_device):
         _alert_not_deterministic("adacof's gradient for its input")
 
     saved = ctx.saved_tensors

@@ -106,7 +106,7 @@ def compute(
     """Runs a call whose inputs are all at `ordinal`."""
     result, outputs = allocate(op, inputs, scalars, wanted)
     if ordinal == HOST:
-        context, threads = _devices.host_context(host_device), torch.get_num_threads()
+        context, threads = _devices.open_for_host(host_device)[0], torch.get_num_threads()
         _native.run(context, op.index, inputs + outputs, scalars, HOST, 0, threads, None)
     else:
         context, stream = _devices.context_at(ordinal), _current_stream(ordinal)

@@ -5,7 +5,8 @@
     sepconv_backward(Tensor input, Tensor vertical, Tensor horizontal, Tensor grad_output,
                      int compensated, bool[] wanted, str? host_device) -> Tensor[]
 
-A backward returns just the gradients that are wanted.
+A backward returns just the gradients that are wanted. Exported programs hold these calls, so a
+schema may only gain arguments that have defaults, after `host_device`.
 """
 
 import functools
