@@ -28,8 +28,23 @@ need_build_tools() {
 }
 
 # Sets $python to an interpreter, kept outside the checkout, that has the given requirements.
-need_python() {
-    local venv=$cache/venv
+need_python() { need_python_in "$cache/venv" "$@"; }
+
+# The same with PyTorch. Where python3 has it, the interpreter sees that one's packages.
+need_python_with_torch() {
+    if ! python3 -c 'import torch' 2>/dev/null; then
+        need_python torch "$@"
+        return
+    fi
+    need_python_in "$cache/beside-$(python3 -c 'import sys; print(sys.implementation.cache_tag)')" pip
+    python3 -c 'import sys; print(*filter(None, sys.path), sep="\n")' \
+        >"$("$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/beside.pth"
+    need_python_in "${python%/bin/python}" "$@"
+}
+
+need_python_in() {
+    local venv=$1
+    shift
     if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
         need_packages python3-venv python3-dev
         python3 -m venv --clear "$venv"
@@ -41,10 +56,15 @@ need_python() {
     fi
 }
 
-# The compute capabilities of this machine's NVIDIA GPUs, as a CMake list; empty if it has none.
+# What to compile for this machine's NVIDIA GPUs, as a CMake list; empty if it has none. A card that
+# the toolkit does not know gets PTX.
 gpu_architectures() {
-    { nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null || true; } |
-        tr -d . | awk '/^[0-9]+$/ && $1 >= 75 { print ($1 == 90 ? "90a" : $1) "-real" }' | sort -u | paste -sd';'
+    local known
+    known=$(PATH=$PATH:/usr/local/cuda/bin "${CUDACXX:-nvcc}" --list-gpu-code 2>/dev/null | xargs || true)
+    { nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null || true; } | tr -d . |
+        awk -v known=" $known " '/^[0-9]+$/ && $1 >= 75 {
+            print !index(known, " sm_" $1 " ") ? "80-virtual" : $1 == 90 ? "90a-real" : $1 "-real"
+        }' | sort -u | paste -sd';'
 }
 
 # Configures a preset into build/<name>, with any further CMake arguments, and builds it.

@@ -39,7 +39,8 @@ typedef struct avk_scalar {
     double min, max; /* inclusive; NaN is always refused */
 } avk_scalar;
 
-/* Each returns NULL past the end of its list, or for an unknown name. */
+/* Each returns NULL past the end of its list, or for an unknown name. Indices may change between
+ * releases; names and offsets do not. */
 AVK_API const avk_op *avk_op_at(int index);
 AVK_API const avk_op *avk_op_named(const char *name);
 AVK_API const avk_operand *avk_operand_at(const avk_op *op, int index);

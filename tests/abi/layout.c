@@ -10,6 +10,14 @@
 #define TENSOR(op, field, n) AT(avk_##op##_desc, field, 8 + 176 * (n))
 #define NUMBER(op, field, n, m) AT(avk_##op##_desc, field, 8 + 176 * (n) + 8 * (m))
 
+/* The enumerations that no function's signature names, so that abidiff does not see them. */
+HOLDS(memories, AVK_MEMORY_HOST == 0 && AVK_MEMORY_CUDA == 1 && AVK_MEMORY_OPENCL == 2);
+HOLDS(type_rules,
+      AVK_TYPE_DATA == 0 && AVK_TYPE_PARAMETER == 1 && AVK_TYPE_ANY == 2 && AVK_TYPE_GRADIENT == 3);
+HOLDS(splat_modes,
+      AVK_SPLAT_SUM == 0 && AVK_SPLAT_AVG == 1 && AVK_SPLAT_LINEAR == 2 && AVK_SPLAT_SOFT == 3);
+HOLDS(splat_rules, AVK_SPLAT_EPS_ADD == 0 && AVK_SPLAT_EPS_ZERO == 1 && AVK_SPLAT_EPS_CLIP == 2);
+
 HOLDS(tensor_size, sizeof(avk_tensor) == 176);
 AT(avk_tensor, offset, 8);
 AT(avk_tensor, memory, 16);

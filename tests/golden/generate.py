@@ -10,7 +10,7 @@ import torch
 
 HERE = pathlib.Path(__file__).parent
 sys.path.insert(0, str(HERE.parent))
-import definitions  # noqa: E402
+import definitions
 
 lines = []
 
