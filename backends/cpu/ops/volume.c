@@ -5,7 +5,7 @@
  */
 #include "backends/cpu/ops/volume.h"
 
-enum { RUN = 9 };
+enum { RUN = REGISTERS > 16 ? 9 : 3 };
 
 typedef struct job {
     const avk_tensor *one, *two, *output;
@@ -50,13 +50,15 @@ INLINE void compare_rows(const job *j, const place *p, const vec *one, const flo
             }
             const vec *a = one + x / LANES * channels * ROWS + first;
             const float *b = two + x + dx;
-            for (int64_t c = 0; c < channels; c++, a += ROWS, b += pitch)
+            for (int64_t c = 0; c < channels; c++, a += ROWS, b += pitch) {
+                if (LANES > 1) prefetch_near((uintptr_t)b + 2 * CACHE_LINE);
                 UNROLLED(i, RUN) {
                     const vec other = rows > 1 ? load_once(b + i) : load(b + i);
                     UNROLLED(r, rows)
                         sums[r][i] = compare == PRODUCT ? vfma(a[r], other, sums[r][i])
                                                         : sums[r][i] + vabs(a[r] - other);
                 }
+            }
             UNROLLED(r, rows) put_run(outputs[r], plane_stride, run, x, columns, sums[r], share);
         }
     }
@@ -70,7 +72,7 @@ INLINE void do_item(const job *j, const place *p, vec *ring, comparison compare)
     pace(&next, s->slots * avk_ceil_div(s->side, RUN) * p->vectors);
     for (int64_t down = 0; down < s->side + p->rows - 1; down++) {
         const float *two = (const float *)ring_row(s, ring, p, down);
-        if (ROWS == 2 && p->rows == 2 && down > 0 && down < s->side)
+        if (p->rows == 2 && down > 0 && down < s->side)
             compare_rows(j, p, one, two, down, 0, ROWS, compare, &next);
         else
             compare_rows(j, p, one, two, down, down == s->side, 1, compare, &next);

@@ -11,7 +11,7 @@
 #include "backends/cpu/ops/kernel.h"
 
 /* An item's rows. Each vector that is loaded from the ring serves them all. */
-enum { ROWS = REGISTERS / 16 };
+enum { ROWS = 2 };
 
 enum { RING_BYTES = 1280 << 10 };
 

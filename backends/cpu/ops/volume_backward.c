@@ -122,9 +122,9 @@ INLINE void gather(const job *j, const place *p, vec *ring, int64_t x, int64_t f
             prefetch_near(ahead);
             prefetch_near(ahead + CACHE_LINE);
         }
-        if (ROWS == 2 && down == 0)
+        if (down == 0)
             add_line(&b, other, pitch, at, side, 0, 1, count, kind);
-        else if (ROWS == 2 && down == side)
+        else if (down == side)
             add_line(&b, other, pitch, at, side, 1, 2, count, kind);
         else
             add_line(&b, other, pitch, at, side, 0, ROWS, count, kind);
