@@ -143,10 +143,9 @@ struct Stage {
         constexpr int LANES = Tile::THREADS / (ROWS * PATCH);
         const int row = threadIdx.x / (PATCH * LANES), tap = threadIdx.x / LANES % PATCH;
         if (y + row >= strip.bottom) return;
-        // A chunk may reach into the next row or the one before, but not into a gap or past the
-        // ends.
+        // A chunk may reach past its row, but not before a plane's first or after its last.
         constexpr int EACH = PER_16_BYTES<T>;
-        const int adjacent = taps.stride[2] == taps.width ? min(taps.width, EACH) : 0;
+        const int adjacent = int(min(taps.stride[2], int64_t(EACH)));
         const int least = -strip.x - (y + row > 0 ? adjacent : 0);
         const int most = taps.width - strip.x + (y + row + 1 < taps.height ? adjacent : 0);
         const int skipped = shift(y + row, tap) / sizeof(T);

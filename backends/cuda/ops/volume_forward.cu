@@ -88,7 +88,8 @@ __device__ void store_by_pixel(const Forward<Planes<T>> &p, const Tile &tile, in
 
 template <typename Op, typename T, bool ALIGNED>
 __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_FOR<T>)
-    forward_tiles(const __grid_constant__ Forward<Planes<T>> p, Split split, float scale) {
+    forward_tiles(const __grid_constant__ Forward<Planes<T>> p, Split split, float scale,
+                  bool aligned_output) {
     constexpr int WIDTH = WIDTH_FOR<ALIGNED>;
     using Pipe = Pipeline<T, STAGES>;
     extern __shared__ __align__(16) float shared[];
@@ -141,7 +142,7 @@ __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_FOR<T>)
         for (int c = 0; c < CHUNK; c++)
             add_channel<Op>(sums, centre + c * TILE_PIXELS, window + c * Halo<WIDTH>::SIZE);
     }
-    if (!ALIGNED) __syncthreads();
+    if (!ALIGNED && !aligned_output) __syncthreads();
     if (!computes) return;
 
 #pragma unroll
@@ -152,7 +153,7 @@ __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_FOR<T>)
         float *to = split.run_at(column, group, 0, turn);
 #pragma unroll
         for (int dx = 0; dx < SIDE; dx++) store_global<RUN>(to + dx * SIDE * TILE_PIXELS, sums[dx]);
-    } else if constexpr (ALIGNED) {
+    } else if (ALIGNED || aligned_output) {
         store_by_run<WIDTH>(p, tile, turn, sums);
     } else {
         store_by_pixel<WIDTH>(p, tile, turn, sums, shared + turn * SIDE * TILE_PIXELS);
@@ -257,7 +258,7 @@ avk_status run(const avk_call *call) {
         AVK_TRY(launch(call,
                        plan.aligned ? forward_tiles<Op, T, true> : forward_tiles<Op, T, false>,
                        {grid, block, spreading_bytes(call, grid, plan.shared_bytes), true}, p,
-                       plan.split, 1.f / float(p.channels)));
+                       plan.split, 1.f / float(p.channels), has_aligned_runs(op.output)));
         if (plan.split.groups == 1) return AVK_OK;
         return launch(call, plan.aligned ? add_groups<T, true> : add_groups<T, false>,
                       {{tiles.x * SIDE, tiles.y, tiles.z}, block, 0, true}, p, plan.split);
