@@ -12,15 +12,16 @@ namespace avk::balancer {
 namespace {
 
 constexpr int THREADS = 256;
-// The most positions in a tile. The moments' is narrow and so deep, which leaves few shares.
-constexpr int MOMENT_TILE = 64, APPLY_TILE = 256;
+// The most positions in a tile. The moments' is narrow and so deep, which leaves few shares. The
+// last pass takes the same where rows are aligned; otherwise a wide one wastes fewer sectors.
+constexpr int NARROW_TILE = 64, WIDE_TILE = 256;
 
 // The rows that a thread takes.
 constexpr int moment_batch(int n) {
     return n > 1 ? 8 : 32;
 }
 constexpr int apply_batch(int n) {
-    return n > 1 ? 4 : 16;
+    return n == 1 ? 16 : n == PER_16_BYTES<float> ? 2 : 8;
 }
 
 // A block keeps to one of the two dimensions of rows; this makes that the longer.
@@ -108,7 +109,7 @@ __global__ void __launch_bounds__(THREADS)
     balancer_line_moments(View<const X> x, Tiling tiling, Pivots<float> pivots, float2 *shares,
                           Turn turn) {
     constexpr int BATCH = moment_batch(N);
-    __shared__ Pack<float, N> tile_pivots[MOMENT_TILE / N];
+    __shared__ Pack<float, N> tile_pivots[NARROW_TILE / N];
     __shared__ Pack<float2, N> by_thread[THREADS];
     __shared__ float2 by_strip[THREADS];
     const Part<N, BATCH> part(tiling, blockIdx.x);
@@ -157,8 +158,7 @@ __global__ void __launch_bounds__(THREADS)
     constexpr int BATCH = apply_batch(N);
     using Inputs = Words<X, N, Reuse::NONE>;
     using Grads = Words<G, N, Reuse::NONE>;
-    __shared__ Pack<float, N> centres[APPLY_TILE / N], slopes[APPLY_TILE / N],
-        shifts[APPLY_TILE / N];
+    __shared__ Pack<float, N> centres[WIDE_TILE / N], slopes[WIDE_TILE / N], shifts[WIDE_TILE / N];
     const Part<N, BATCH> part(tiling, gridDim.x - 1 - blockIdx.x);
     Inputs inputs[BATCH];
     Grads grads[BATCH];
@@ -196,7 +196,7 @@ bool has_lines(const avk_tensor &t) {
     const bool is_deep = avk_max(t.shape[0], t.shape[1]) >= MANY_ROWS;
     if (!has_short_stride(t, t.shape[0] > t.shape[1] ? 0 : 1)) return false;
     return shape.columns < (is_deep ? SHORT_COLUMNS : FEW_COLUMNS) && positions <= MOST &&
-           shape.rows <= MOST && avk_ceil_div(positions, MOMENT_TILE) * shape.rows <= MOST;
+           shape.rows <= MOST && avk_ceil_div(positions, NARROW_TILE) * shape.rows <= MOST;
 }
 
 // Whether the lines are dense, and made of aligned groups of n elements.
@@ -214,7 +214,7 @@ int moment_group(const avk_tensor &x) {
 
 Tiling moment_tiling(const avk_tensor &x) {
     const int n = moment_group(x);
-    return {with_long_rows(x), n, MOMENT_TILE, moment_batch(n)};
+    return {with_long_rows(x), n, NARROW_TILE, moment_batch(n)};
 }
 
 int64_t count_shares(const avk_call *, const avk_tensor &x) {
@@ -247,7 +247,7 @@ avk_status run_apply(const avk_call *call, const Desc &op, const Nudge<float> *n
         constexpr int N = GROUP<X, G>;
         const bool grouped = in_groups(x, N) && in_groups(g, N) && in_groups(out, N);
         const int n = grouped ? N : 1;
-        const Tiling tiling(out, n, APPLY_TILE, apply_batch(n));
+        const Tiling tiling(out, n, grouped ? NARROW_TILE : WIDE_TILE, apply_batch(n));
         return launch(call, grouped ? balancer_line_apply<X, G, N> : balancer_line_apply<X, G, 1>,
                       tiling.grid(), View<const X>(x), View<const G>(g), View<G>(out), tiling,
                       nudges);
