@@ -3,8 +3,10 @@
 #include <stdlib.h>
 
 avk_context *open_or_skip(const char *backend) {
-    static avk_context *context;
-    if (avk_open(backend, &context) == AVK_OK) return context;
+    static avk_context *opened[16]; /* in reach to the end, so that they are no leaks */
+    static size_t count;
+    cr_assert_lt(count, sizeof opened / sizeof *opened);
+    if (avk_open(backend, &opened[count]) == AVK_OK) return opened[count++];
     const char *required = getenv("AVK_TEST_REQUIRE");
     cr_assert(!required || !strstr(required, backend), "%s is required: %s", backend,
               avk_last_error());
