@@ -127,7 +127,8 @@ static void allow(const problem *exact, problem *allowed) {
                 landing *at = &landings[s.to[k]];
                 *at = (landing){at->hits + 1, at->weight + s.weight * s.share[k],
                                 fmax(at->largest, largest_input(input, n, pixel))};
-                most_hits = fmax(most_hits, at->hits);
+                /* With fmax, gcc 12 for aarch64 crashes on this loop. */
+                if (at->hits > most_hits) most_hits = at->hits;
             }
         }
         if (tensor_named(exact, "grad_output")->dtype) allow_pulls(exact, allowed, n, landings);

@@ -38,7 +38,7 @@ static void draw_shape(reader *r, const char *pattern, int64_t *sizes, avk_tenso
         *t = *any;
         return;
     }
-    for (const char *word = pattern; word; word = strchr(word, ' '), word += word != NULL) {
+    for (const char *word = pattern; *word; word += strcspn(word, " "), word += *word == ' ') {
         if (*word >= 'A' && !sizes[*word - 'A'])
             sizes[*word - 'A'] = *word == 'N' ? 1 + byte(r) % 2 : 1 + byte(r) % 36;
         t->shape[t->rank++] = *word >= 'A' ? sizes[*word - 'A'] : strtol(word, NULL, 10);

@@ -43,6 +43,18 @@ static plan plan_of(const avk_call *call, bool of_quads) {
     return p;
 }
 
+/* The offset from a channel's first element to the one this far through it. */
+static cl_long spot_in(const avk_tensor *x, double share) {
+    const int64_t each = avk_element_count(x) / x->shape[CHANNELS];
+    int64_t rest = (int64_t)(share * (double)each), offset = 0;
+    for (int d = x->rank - 1; d >= 0; d--) {
+        if (d == CHANNELS) continue;
+        offset += rest % x->shape[d] * x->strides[d];
+        rest /= x->shape[d];
+    }
+    return offset;
+}
+
 static avk_status run(const avk_call *call, bool of_quads) {
     const avk_balancer_backward_desc *op = call->desc;
     const avk_cl_program *program = of_quads ? &quads : &singles;
@@ -52,13 +64,17 @@ static avk_status run(const avk_call *call, bool of_quads) {
     const bool across_channels = of_quads && x.rank == 3;
     const cl_float limits[] = {(float)op->min_mean, (float)op->max_mean, (float)op->min_rms,
                                (float)op->max_rms};
+    /* In step with no likely period. */
+    const cl_long spots[4] = {spot_in(&op->input, 0.236), spot_in(&op->input, 0.541),
+                              spot_in(&op->input, 0.854)};
     avk_call on_input = *call;
     on_input.dtype = x.dtype;
     AVK_TRY(avk_cl_launch_items(&on_input, program, "measure", p.items, TENSOR(x),
-                                TENSOR(p.moments), LONG(p.lanes), INT(across_channels)));
+                                TENSOR(p.moments), STRUCT(spots), LONG(p.lanes),
+                                INT(across_channels)));
     AVK_TRY(avk_cl_launch_groups(call, program, "solve", op->input.shape[CHANNELS],
                                  TENSOR(op->input), TENSOR(p.moments), TENSOR(p.lines),
-                                 STRUCT(limits), FLOAT(op->grad_scale)));
+                                 STRUCT(spots), STRUCT(limits), FLOAT(op->grad_scale)));
     return avk_cl_launch_items(call, program, "nudge", avk_element_count(&x), TENSOR(x),
                                TENSOR(grad), TENSOR(out), TENSOR(p.lines), INT(across_channels));
 }

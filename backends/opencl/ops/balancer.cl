@@ -5,7 +5,8 @@
 // sweep memory from front to back. `solve` merges a channel's slices into its mean, slope and
 // shift. `nudge` sweeps from back to front, which finds the end of x still in the cache.
 //
-// Moments are those of x less the channel's first element, which keeps a constant channel exact.
+// Moments are those of x less a pivot, the median of the three elements `spots` past the channel's
+// first. That lies near the mean, outliers or not, and keeps a constant channel exact.
 // They are merged as means and variances, never as sums of squares.
 //
 // With QUADS an item moves four elements at once: four columns, or if there is only one, four
@@ -24,6 +25,8 @@ typedef float unit;
 #endif
 
 #define BATCH 8 // units that load together
+
+#define MEDIAN(a, b, c) fmax(fmin(a, b), fmin(fmax(a, b), c))
 
 // Merges moments of weight `share` into the first ones.
 #define MERGE(mean, variance, other_mean, other_variance, share)                                   \
@@ -57,7 +60,7 @@ INLINE float4 merged(float4 a, float4 b) { // each is a mean, a variance and a c
 }
 
 // `moments` is [channels, slices, 4]. `lanes` slices lie side by side in a row.
-__kernel void measure(TENSOR(x), TENSOR(moments), long lanes, int across_channels) {
+__kernel void measure(TENSOR(x), TENSOR(moments), long4 spots, long lanes, int across_channels) {
     const long slices = moments.shape[1];
     const cursor step = cursor_at(x, slices);
     FOR_EACH_ITEM(item, x.shape[2] * slices) {
@@ -65,7 +68,8 @@ __kernel void measure(TENSOR(x), TENSOR(moments), long lanes, int across_channel
         const long lane = peel(&rest, lanes), c = peel(&rest, x.shape[2]);
         const long slice = rest * lanes + lane;
         const __global T *first = AT(x, 0, 0, c, 0);
-        const unit origin = across_channels ? LOAD(first) : (unit)load(first);
+#define SPOT(k) (across_channels ? LOAD(first + spots.k) : (unit)load(first + spots.k))
+        const unit pivot = MEDIAN(SPOT(s0), SPOT(s1), SPOT(s2));
         cursor at = cursor_at(x, slice);
         unit mean = 0, variance = 0;
         float count = 0;
@@ -78,7 +82,7 @@ __kernel void measure(TENSOR(x), TENSOR(moments), long lanes, int across_channel
                 taken += more;
             }
             FOR_UNROLLED(int k = 0; k < BATCH; k++) {
-                values[k] -= origin;
+                values[k] -= pivot;
                 if (k < taken) sum += values[k];
             }
             const float each = 1.0f / taken;
@@ -114,7 +118,8 @@ INLINE float at_least(float value, float least) {
 
 // `limits` holds those of mean / std, then those of the RMS. `lines` is [3, channels]: the means,
 // the slopes and the shifts. No square of a moment is formed, since that could overflow.
-__kernel void solve(TENSOR(x), TENSOR(moments), TENSOR(lines), float4 limits, float grad_scale) {
+__kernel void solve(TENSOR(x), TENSOR(moments), TENSOR(lines), long4 spots, float4 limits,
+                    float grad_scale) {
     __local float4 shares[GROUP];
     const int item = get_local_id(0), items = get_local_size(0);
     FOR_EACH_GROUP(c, moments.shape[0]) {
@@ -129,7 +134,9 @@ __kernel void solve(TENSOR(x), TENSOR(moments), TENSOR(lines), float4 limits, fl
         }
         if (item == 0) {
             const float least = sqrt((float)AVK_BALANCER_EPSILON);
-            const float mean = GET_ANY(x, 0, 0, c, 0) + shares[0].x, deviation = sqrt(shares[0].y);
+#define ANY_SPOT(k) load_as(x.dtype, START(x), PLACE(x, 0, 0, c, 0) + spots.k)
+            const float pivot = MEDIAN(ANY_SPOT(s0), ANY_SPOT(s1), ANY_SPOT(s2));
+            const float mean = pivot + shares[0].x, deviation = sqrt(shares[0].y);
             const float std = at_least(deviation, least), size = hypot(deviation, mean);
             const float mean_push = push(mean / std, limits.x, limits.y);
             const float by_rms = size < least ? 0 : push(size, limits.z, limits.w) / size;
