@@ -19,7 +19,6 @@ typedef struct job {
     const avk_alias_free_snake_backward_desc *op;
     filters filters;
     sums *of_segments; /* NULL if neither parameter's gradient is wanted */
-
 } job;
 
 /* One block. `grads` holds ds and then du. The arrays run from pair begin - HALO on. */

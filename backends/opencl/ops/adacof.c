@@ -65,10 +65,12 @@ static avk_status backward(const avk_call *call, bool packs) {
     const scratch s = backward_scratch(call, packs);
     AVK_TRY(pack(call, &op->input, &s));
     if (wants_taps(op))
-        AVK_TRY(avk_cl_launch_items(
-            call, packs ? &packed : &strided, "grad_taps", avk_cl_block_items(&op->weight, 1),
-            TENSOR(op->input), TENSOR(s.packed), TAPS(op), TENSOR(op->grad_output),
-            TENSOR(op->grad_weight), TENSOR(op->grad_offset_y), TENSOR(op->grad_offset_x)));
+        AVK_TRY(avk_cl_launch_items(call, packs ? &packed : &strided,
+                                    op->input.shape[1] <= 4 ? "grad_taps_of_few" : "grad_taps",
+                                    avk_cl_block_items(&op->weight, 1), TENSOR(op->input),
+                                    TENSOR(s.packed), TAPS(op), TENSOR(op->grad_output),
+                                    TENSOR(op->grad_weight), TENSOR(op->grad_offset_y),
+                                    TENSOR(op->grad_offset_x)));
     if (!avk_present(&op->grad_input)) return AVK_OK;
     const int64_t count = avk_element_count(&s.sums);
     AVK_TRY(avk_cl_launch_items(call, &strided, "clear", count, TENSOR(s.sums)));

@@ -133,10 +133,11 @@ INLINE float total(float4 v) {
 #define GRADIENTS TENSOR(grad), TENSOR(by_weight), TENSOR(by_y), TENSOR(by_x)
 #define PASS_GRADIENTS PASS(grad), PASS(by_weight), PASS(by_y), PASS(by_x)
 
-// `first_grads` are those of the first four channels, which usually are all.
-INLINE void pull_tap(IMAGE, GRADIENTS, position p, int t, tap here, float4 first_grads) {
+// `first_grads` are those of the first four channels.
+INLINE void pull_tap(IMAGE, GRADIENTS, position p, int t, tap here, float4 first_grads,
+                     long layers) {
     float3 sums = 0;
-    for (long layer = 0; 4 * layer < in.shape[1]; layer++) {
+    for (long layer = 0; layer < layers; layer++) {
         const float4 g = layer ? load_channels(PASS(grad), p.n, 4 * layer, p.y, p.x) : first_grads;
         const sample s = sample_of(PASS_IMAGE, p.n, layer, here);
         sums += (float3)(total(g * s.value), total(g * s.by_y), total(g * s.by_x));
@@ -146,11 +147,20 @@ INLINE void pull_tap(IMAGE, GRADIENTS, position p, int t, tap here, float4 first
     if (PRESENT(by_x)) SET(by_x, p.n, t, p.y, p.x, sums.z * here.weight);
 }
 
-__kernel void grad_taps(IMAGE, TAPS, GRADIENTS) {
+INLINE void pull_taps(IMAGE, TAPS, GRADIENTS, long layers) {
     FOR_EACH_PIXEL(p, 1) {
         const float4 grads = load_channels(PASS(grad), p.n, 0, p.y, p.x);
-        FOR_EACH_TAP(pull_tap(PASS_IMAGE, PASS_GRADIENTS, p, t, here, grads));
+        FOR_EACH_TAP(pull_tap(PASS_IMAGE, PASS_GRADIENTS, p, t, here, grads, layers));
     }
+}
+
+__kernel void grad_taps(IMAGE, TAPS, GRADIENTS) {
+    pull_taps(PASS_IMAGE, PASS_TAPS, PASS_GRADIENTS, CEIL_DIV(in.shape[1], 4));
+}
+
+// Up to four channels, as in a frame, need no loop and far fewer registers.
+__kernel void grad_taps_of_few(IMAGE, TAPS, GRADIENTS) {
+    pull_taps(PASS_IMAGE, PASS_TAPS, PASS_GRADIENTS, 1);
 }
 
 #if !PACKED
