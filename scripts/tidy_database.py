@@ -27,6 +27,11 @@ def main(build: pathlib.Path) -> None:
         file, words = entry["file"], shlex.split(entry["command"])
         file = str((build / file).resolve())
         commands.append((file, cuda_command(words, file) if file.endswith(".cu") else words))
+    # clang-tidy's wheel has no omp.h, and it cannot parse gcc's.
+    for header in pathlib.Path("/usr/lib").glob("llvm-*/lib/clang/*/include/omp.h"):
+        for _, words in commands:
+            if "-fopenmp" in words:
+                words.insert(1, f"-idirafter{header.parent}")
     built = {file for file, _ in commands}
     listing = subprocess.check_output(["git", "ls-files", "*.c", "*.cu"], text=True)
     files = []

@@ -4,6 +4,8 @@
 
 #include "backends/cuda/tensor.cuh"
 
+// These checks do not see what an asm statement writes, or that two of them differ.
+// NOLINTBEGIN(bugprone-branch-clone,bugprone-infinite-loop,readability-non-const-parameter)
 namespace avk::ptx {
 
 enum class Level { EARLIER, AMPERE, HOPPER };
@@ -87,7 +89,8 @@ struct Box {
 
 #define AVK_BOX "[%0, {%1, %2, %3, %4, %5}]"
 #define AVK_BOX_OPERANDS(box)                                                                      \
-    "l"(box.map), "r"(box.at[0]), "r"(box.at[1]), "r"(box.at[2]), "r"(box.at[3]), "r"(box.at[4])
+    "l"((box).map), "r"((box).at[0]), "r"((box).at[1]), "r"((box).at[2]), "r"((box).at[3]),        \
+        "r"((box).at[4])
 
 // Starts copying a box of `bytes` to an address aligned to 128. Its end is one arrival.
 __device__ __forceinline__ void load_box(void *to, const Box &box, uint64_t *barrier, int bytes) {
@@ -180,7 +183,7 @@ template <typename Element, bool TRANSPOSED, bool ADD, int COUNT>
 __device__ __forceinline__ void wgmma(float (&d)[COUNT], const unsigned *a, uint64_t b) {
     static_assert(COUNT == 16 || COUNT == 24 || COUNT == 32);
     static_assert(sizeof(Element) == 2 || !TRANSPOSED);
-#define AVK_D4(mode, i) mode(d[i]), mode(d[i + 1]), mode(d[i + 2]), mode(d[i + 3])
+#define AVK_D4(mode, i) mode(d[i]), mode(d[(i) + 1]), mode(d[(i) + 2]), mode(d[(i) + 3])
 #define AVK_D16(mode) AVK_D4(mode, 0), AVK_D4(mode, 4), AVK_D4(mode, 8), AVK_D4(mode, 12)
 #define AVK_D24(mode) AVK_D16(mode), AVK_D4(mode, 16), AVK_D4(mode, 20)
 #define AVK_D32(mode) AVK_D24(mode), AVK_D4(mode, 24), AVK_D4(mode, 28)
@@ -226,3 +229,4 @@ __device__ __forceinline__ void wgmma(float (&d)[COUNT], const unsigned *a, uint
 }
 
 } // namespace avk::ptx
+// NOLINTEND(bugprone-branch-clone,bugprone-infinite-loop,readability-non-const-parameter)

@@ -41,7 +41,7 @@ struct Source : View<const T> {
     const T *end;
 
     Source(const avk_tensor &tensor)
-        : View<const T>(tensor), end(this->data + avk_span_bytes(&tensor) / sizeof(T)) {}
+        : View<const T>(tensor), end(&this->data[avk_span_bytes(&tensor) / int64_t(sizeof(T))]) {}
     __device__ bool holds(const T *from, int count) const {
         return from >= this->data && from + count <= end;
     }

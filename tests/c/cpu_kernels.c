@@ -33,7 +33,7 @@ Test(cpu, costvol_slopes_follow_the_difference_of_extreme_values) {
     enum { COUNT = 8 };
     float one[COUNT] = {INFINITY, -INFINITY, INFINITY, FLT_MAX, -FLT_MAX, -INFINITY, 1e-40f, -0.f};
     float two[COUNT] = {INFINITY, -INFINITY, FLT_MAX, INFINITY, -INFINITY, -FLT_MAX, 2e-40f, 0};
-    float grad[COUNT] = {1, 1, 1, 1, 1, 1, 1, 1}, by_one[COUNT], by_two[COUNT];
+    float grad[COUNT] = {1, 1, 1, 1, 1, 1, 1, 1}, by_one[COUNT] = {0}, by_two[COUNT] = {0};
     const float slopes[COUNT] = {-1, -1, 1, -1, 1, -1, -1, 1};
 #define ROW(data) avk_host_tensor(data, AVK_FLOAT32, 4, (int64_t[]){1, 1, 1, COUNT})
     const avk_costvol_backward_desc op = {sizeof op, ROW(grad),   ROW(one),

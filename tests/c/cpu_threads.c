@@ -102,9 +102,13 @@ static int threads_alive(void) {
     return count;
 }
 
+static void *zeroed(int64_t count) {
+    return memset(must_alloc((size_t)count * sizeof(float)), 0, (size_t)count * sizeof(float));
+}
+
 static void denoise_zeros(int64_t count, int threads) {
-    const avk_tensor zeros = avk_host_tensor(calloc((size_t)count, 4), AVK_FLOAT32, 1, &count);
-    const avk_tensor output = avk_host_tensor(calloc((size_t)count, 4), AVK_FLOAT32, 1, &count);
+    const avk_tensor zeros = avk_host_tensor(zeroed(count), AVK_FLOAT32, 1, &count);
+    const avk_tensor output = avk_host_tensor(zeroed(count), AVK_FLOAT32, 1, &count);
     const avk_denoise_step_desc op = {sizeof op, zeros, zeros, .output = output, .alpha = 1};
     const avk_call_options options = {.size = sizeof options, .threads = threads};
     assert_ok(avk_denoise_step(cpu_context(), &op, &options));
@@ -115,8 +119,8 @@ static void denoise_zeros(int64_t count, int threads) {
 Test(cpu, copies_keep_to_the_thread_count) {
     const int before = threads_alive();
     const int64_t count = 1 << 22;
-    const avk_tensor from = avk_host_tensor(calloc((size_t)count, 4), AVK_FLOAT32, 1, &count);
-    const avk_tensor to = avk_host_tensor(calloc((size_t)count, 4), AVK_FLOAT32, 1, &count);
+    const avk_tensor from = avk_host_tensor(zeroed(count), AVK_FLOAT32, 1, &count);
+    const avk_tensor to = avk_host_tensor(zeroed(count), AVK_FLOAT32, 1, &count);
     const avk_call_options options = {.size = sizeof options, .threads = 1};
     assert_ok(avk_copy(cpu_context(), &to, &from, &options));
     cr_assert_eq(threads_alive(), before);

@@ -120,7 +120,7 @@ Test(cuda, strided_host_inputs_are_read_in_stream_order) {
     assert_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     const avk_call_options options = {.size = sizeof options, .stream = stream};
     for (int copies = 0; copies < 2; copies++) {
-        float values[2 * PAIRS] = {0}, result[PAIRS];
+        float values[2 * PAIRS] = {0}, result[PAIRS] = {0};
         avk_tensor evens = avk_host_tensor(values, AVK_FLOAT32, 1, (int64_t[]){PAIRS});
         const avk_tensor output = avk_host_tensor(result, AVK_FLOAT32, 1, evens.shape);
         evens.strides[0] = 2;

@@ -83,7 +83,7 @@ __global__ void __launch_bounds__(THREADS)
     AVK_FOR_EACH_ITEM(item, count) {
         int64_t n = item;
         const int x = int(peel(n, int64_t(sizes.width)));
-        const int t = int(peel(n, int64_t(sizes.side * sizes.side)));
+        const int t = int(peel(n, int64_t(sizes.side) * sizes.side));
         const int y = int(peel(n, int64_t(sizes.height)));
         const Tap<Real> tap = in.tap(n, t, y, x);
         Real sums[CORNERS] = {};

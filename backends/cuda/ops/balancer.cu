@@ -106,6 +106,7 @@ int64_t slab_channels(const avk_call *call) {
 }
 
 avk_tensor slab_of(avk_tensor t, int64_t first, int64_t channels) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): in a query the address may be null
     t.data = reinterpret_cast<void *>(uintptr_t(t.data) + first * t.strides[2] * element_bytes(t));
     t.shape[2] = avk_min(channels, t.shape[2] - first);
     return t;

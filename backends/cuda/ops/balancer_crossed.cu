@@ -81,7 +81,7 @@ struct Roles {
 
     explicit Roles(const avk_tensor &x) : dim{along_x(x), x.rank - 1} {
         int role = OTHER;
-        for (int d = ROLES - 1; d >= 0; d--)
+        for (int d = ROLES - 1; d >= 0 && role < ROLES; d--)
             if (d != dim[ALONG_X] && d != dim[ALONG_G]) dim[role++] = d;
     }
 

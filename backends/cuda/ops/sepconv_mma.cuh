@@ -97,7 +97,7 @@ struct Strip {
 struct Grid {
     static constexpr int MOST_STEPS = 256;
     unsigned groups, strips, segments;
-    int segment_height;
+    int segment_height = PATCH;
 
     // The most blocks that a grid can have, as a float so that it cannot overflow.
     static double bound(const Sizes &s) {

@@ -108,7 +108,8 @@ __device__ __forceinline__ void walk_strip(const Problem<typename Tile::T> &p, c
             float *to = p.partials.data +
                         p.partials.offset(p.grid, plane, strip.top / p.grid.segment_height,
                                           strip.x / Tile::WIDTH) +
-                        int64_t(top - strip.top + seat.column) * p.partials.columns + 2 * seat.quad;
+                        (int64_t(top - strip.top) + seat.column) * p.partials.columns +
+                        2 * seat.quad;
 #pragma unroll
             for (int b = 0; b < Tile::COLUMN_BLOCKS; b++) {
                 float *pair = &sums[b][i / 2][i % 2 * 2];

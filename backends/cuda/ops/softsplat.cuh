@@ -176,6 +176,7 @@ struct Arena {
     T *take(int64_t count) {
         const size_t at = used;
         used += size_t(avk_round_up(count * int64_t(sizeof(T)), AVK_ALIGNMENT));
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): in a query `start` is null
         return reinterpret_cast<T *>(reinterpret_cast<uintptr_t>(start) + at);
     }
 };
@@ -190,7 +191,7 @@ inline int bits_for(int64_t count) {
 // The lists and the crowds. Lists name a source by its row and column, packed into one word.
 template <typename Real>
 struct Index : Motion<Real> {
-    static constexpr int FIXED_WORDS = sizeof(Real) / sizeof(float);
+    static constexpr int FIXED_WORDS = std::is_same_v<Real, double> ? 2 : 1;
 
     Word<Real> channels; // a crowd has sums for these and then for the weight
     int column_bits;

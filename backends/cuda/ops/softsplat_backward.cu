@@ -151,7 +151,7 @@ struct Plan {
     Tiling tiling;
     Targets<Real> targets;
 
-    Plan(const avk_call *call, const avk_softsplat_backward_desc &op, Arena &arena)
+    Plan(const avk_softsplat_backward_desc &op, Arena &arena)
         : index(op,
                 avk_present(&op.grad_flow) || avk_present(&op.grad_metric) ? op.input.shape[1] : 0,
                 arena),
@@ -173,7 +173,7 @@ template <typename Real>
 size_t workspace(const avk_call *call) {
     const auto &op = desc_of<avk_softsplat_backward_desc>(call);
     Arena arena{nullptr};
-    if (op.mode != AVK_SPLAT_SUM) Plan<Real>(call, op, arena);
+    if (op.mode != AVK_SPLAT_SUM) Plan<Real>(op, arena);
     return arena.used;
 }
 
@@ -181,7 +181,7 @@ template <typename Tensor, typename Real = typename Tensor::Real>
 avk_status find_targets(const avk_call *call, Targets<Real> *targets) {
     const auto &op = desc_of<avk_softsplat_backward_desc>(call);
     Arena arena{call->workspace};
-    const Plan<Real> plan(call, op, arena);
+    const Plan<Real> plan(op, arena);
     *targets = plan.targets;
     AVK_TRY(build_lists(call, plan.index));
     AVK_TRY(sum_crowds(call, plan.index, op.input));

@@ -78,7 +78,7 @@ __global__ void __launch_bounds__(THREADS)
         };
 
         for (int step = 0; step < SPAN; step += WARP) {
-            const Id pixel = Id(span * SPAN + step + lane);
+            const Id pixel = Id(span) * SPAN + step + lane;
             Id n = pixel, crowd = NONE;
             const int x = peel<Id>(n, index.width), y = peel<Id>(n, index.height);
             if (n < index.batch) {

@@ -82,8 +82,9 @@ __global__ void __launch_bounds__(THREADS) order(Index<Real> index) {
         const int64_t n = Id(at) / Id(index.cell_at(1, 0, 0));
         const int count = int(cell.count);
         Id sorted[LONGEST_LIST], name = cell.first;
-        for (int i = 0; i < count; i++) {
-            if (i > 0) name = index.node(n, name).next;
+        sorted[0] = name;
+        for (int i = 1; i < count; i++) {
+            name = index.node(n, name).next;
             int to = i;
             for (; to > 0 && sorted[to - 1] < name; to--) sorted[to] = sorted[to - 1];
             sorted[to] = name;

@@ -235,7 +235,8 @@ __device__ __forceinline__ void gradient(const Backward<Planes<T>> &p, const Til
         // With the longer code for unaligned rows, unrolling would overflow the instruction cache.
         // Unrolled, it goes on into the zeros past the last channel: a test would add a fourth
         // copy.
-#pragma unroll(ALIGNED ? CHUNK : 1)
+        constexpr int UNROLLED = ALIGNED ? CHUNK : 1;
+#pragma unroll UNROLLED
         for (int c = 0; c < CHUNK; c++) {
             if (!ALIGNED && c >= left) break;
             const int slot = stage * CHUNK + c, window = slot * Halo<WIDTH>::SIZE;

@@ -130,7 +130,8 @@ struct Pipeline {
 };
 
 constexpr int largest_divisor(int of, int at_most) {
-    return of % at_most == 0 ? at_most : largest_divisor(of, at_most - 1);
+    while (of % at_most) at_most--;
+    return at_most;
 }
 
 // Brings chunks of one image's area into a ring of STAGES, as floats, with zeros outside the image
