@@ -7,6 +7,7 @@ gets the plain flags, unless it belongs to a backend that the build left out.
 import json
 import pathlib
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -27,11 +28,6 @@ def main(build: pathlib.Path) -> None:
         file, words = entry["file"], shlex.split(entry["command"])
         file = str((build / file).resolve())
         commands.append((file, cuda_command(words, file) if file.endswith(".cu") else words))
-    # clang-tidy's wheel has no omp.h, and it cannot parse gcc's.
-    for header in pathlib.Path("/usr/lib").glob("llvm-*/lib/clang/*/include/omp.h"):
-        for _, words in commands:
-            if "-fopenmp" in words:
-                words.insert(1, f"-idirafter{header.parent}")
     built = {file for file, _ in commands}
     listing = subprocess.check_output(["git", "ls-files", "*.c", "*.cu"], text=True)
     files = []
@@ -45,6 +41,11 @@ def main(build: pathlib.Path) -> None:
             commands.append((file, ["cc", *flags, file]))
         files.append(file)
     (build / "tidy").mkdir(exist_ok=True)
+    # clang-tidy's wheel has no omp.h, and it cannot parse gcc's.
+    for header in pathlib.Path("/usr/lib").glob("llvm-*/lib/clang/*/include/omp.h"):
+        shutil.copy(header, build / "tidy")
+    for _, words in commands:
+        words.insert(1, f"-isystem{build}/tidy")
     entries = [{"directory": str(build), "file": f, "arguments": words} for f, words in commands]
     (build / "tidy/compile_commands.json").write_text(json.dumps(entries, indent=1))
     print("\n".join(files))

@@ -94,7 +94,7 @@ struct Roles {
     }
 
     int64_t size(const avk_tensor &x, int role) const {
-        return dim[role] < x.rank ? x.shape[dim[role]] : 1;
+        return dim[role] >= 0 && dim[role] < x.rank ? x.shape[dim[role]] : 1;
     }
     int64_t blocks(const avk_tensor &x, int role) const {
         return avk_ceil_div(size(x, role), role < OTHER ? SIDE : 1);
