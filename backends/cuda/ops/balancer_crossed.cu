@@ -79,7 +79,8 @@ int along_x(const avk_tensor &x) {
 struct Roles {
     int dim[ROLES];
 
-    explicit Roles(const avk_tensor &x) : dim{along_x(x), x.rank - 1} {
+    explicit Roles(const avk_tensor &x)
+        : dim{along_x(x) < 0 ? 0 : along_x(x), x.rank == 4 ? 3 : 2} {
         int role = OTHER;
         for (int d = ROLES - 1; d >= 0 && role < ROLES; d--)
             if (d != dim[ALONG_X] && d != dim[ALONG_G]) dim[role++] = d;
@@ -94,7 +95,7 @@ struct Roles {
     }
 
     int64_t size(const avk_tensor &x, int role) const {
-        return dim[role] >= 0 && dim[role] < x.rank ? x.shape[dim[role]] : 1;
+        return dim[role] < x.rank ? x.shape[dim[role]] : 1;
     }
     int64_t blocks(const avk_tensor &x, int role) const {
         return avk_ceil_div(size(x, role), role < OTHER ? SIDE : 1);
