@@ -99,16 +99,20 @@ INLINE void write_output(const job *j, const band *b, int64_t first, int depth, 
                          const float *totals) {
     const splatting *s = j->splat;
     channel_rows output = channel_rows_of(s->output, b->n, first, b->top + r);
-    output.first =
-        streaming(output.first, j->streams && (depth == QUAD || sizeof(vec) == CACHE_LINE));
-    for (int64_t x = 0, width = j->bands.width; x < width; x += LANES) {
-        vec sums[LINE];
-        from_cells(sums, depth, cell_of(b, depth, r, x));
-        if (s->mode != AVK_SPLAT_SUM) {
-            const vec gain = 1 / divisor_of(s->eps, load(totals + x));
-            UNROLLED(c, depth) sums[c] *= gain;
+    output.first = streaming(output.first, j->streams);
+    /* A streaming store needs its cache line whole, before the next channel's. */
+    for (int64_t x = 0, width = j->bands.width; x < width; x += LINE) {
+        vec sums[LINE / LANES][LINE];
+        const int64_t vectors = avk_ceil_div(avk_min(width - x, LINE), LANES);
+        for (int64_t v = 0; v < vectors; v++) {
+            from_cells(sums[v], depth, cell_of(b, depth, r, x + v * LANES));
+            if (s->mode == AVK_SPLAT_SUM) continue;
+            const vec gain = 1 / divisor_of(s->eps, load(totals + x + v * LANES));
+            UNROLLED(c, depth) sums[v][c] *= gain;
         }
-        put_channels(&output, depth, x, width, sums);
+        for (int64_t c = 0; c < avk_min(depth, output.count); c++)
+            write_row(advanced(output.first, c * output.stride + x), avk_min(width - x, LINE),
+                      &sums[0][c], LINE);
     }
 }
 

@@ -7,6 +7,10 @@
 
 enum { RUN = REGISTERS > 16 ? 9 : 3 };
 
+/* Neighbouring vectors that go together. Two of AVX2's hide the sums' latency, and fill the cache
+ * line that a streaming store needs. */
+enum { SPAN = 2 * sizeof(vec) == CACHE_LINE ? 2 : 1 };
+
 typedef struct job {
     const avk_tensor *one, *two, *output;
     comparison compare;
@@ -18,14 +22,17 @@ typedef struct job {
 /* Writes to `count` planes, or RUN if that is less. The usual case is free of branches. */
 INLINE void put_run(row first, int64_t stride, int64_t count, int64_t x, int64_t end,
                     const vec *sums, vec share) {
-    if (first.streams && count >= RUN && x + LANES <= end) {
-        UNROLLED(i, RUN) stream((float *)first.data + i * stride + x, sums[i] * share);
+    if (first.streams && count >= RUN && x + SPAN * LANES <= end) {
+        UNROLLED(i, RUN * SPAN)
+            stream((float *)first.data + i / SPAN * stride + x + i % SPAN * LANES, sums[i] * share);
         return;
     }
-    vec means[RUN];
-    UNROLLED(i, RUN) means[i] = sums[i] * share;
+    vec means[RUN * SPAN];
+    UNROLLED(i, RUN * SPAN) means[i] = sums[i] * share;
     for (int64_t i = 0; i < avk_min(count, RUN); i++)
-        put_until(advanced(first, i * stride), x, end, means[i]);
+        UNROLLED(v, SPAN)
+            if (x + v * LANES < end)
+                put_until(advanced(first, i * stride), x + v * LANES, end, means[i * SPAN + v]);
 }
 
 /* Meets row `down` of the ring with `rows` rows of `one` from row `first` on. `one` is packed as
@@ -34,32 +41,40 @@ INLINE void compare_rows(const job *j, const place *p, const vec *one, const flo
                          int64_t down, int first, int rows, comparison compare, lookahead *next) {
     const strips *s = &j->strips;
     const int64_t channels = s->channels, pitch = s->pitch * LANES, columns = p->columns;
-    const int64_t plane_stride = j->output->strides[1];
+    const int64_t plane_stride = j->output->strides[1], apart = channels * ROWS;
     const vec share = splat(1 / (float)channels);
-    for (int64_t dx = 0; dx < s->side; dx += RUN) {
-        const int64_t run = s->side - dx;
-        row outputs[ROWS];
-        UNROLLED(r, rows)
-            outputs[r] = streaming(
-                row_in(j->output, p, (down - first - r) * s->side + dx, first + r), j->streams);
-        for (int64_t x = 0; x < columns; x += LANES) {
+    /* Beside two vectors' sums, a distance has no register to spare for `two`. */
+    const bool holds = rows > 1 && (compare == PRODUCT || SPAN == 1);
+    row outputs[ROWS];
+    UNROLLED(r, rows)
+        outputs[r] =
+            streaming(row_in(j->output, p, (down - first - r) * s->side, first + r), j->streams);
+    for (int64_t x = 0; x < columns; x += SPAN * LANES) {
+        for (int64_t dx = 0; dx < s->side; dx += RUN) {
             prefetch_some(next);
-            vec sums[ROWS][RUN];
+            vec sums[ROWS][RUN * SPAN];
             UNROLLED(r, rows) {
-                UNROLLED(i, RUN) sums[r][i] = splat(0);
+                UNROLLED(i, RUN * SPAN) sums[r][i] = splat(0);
             }
-            const vec *a = one + x / LANES * channels * ROWS + first;
+            const vec *a = one + x / LANES * apart + first;
             const float *b = two + x + dx;
             for (int64_t c = 0; c < channels; c++, a += ROWS, b += pitch) {
                 if (LANES > 1) prefetch_near((uintptr_t)b + 2 * CACHE_LINE);
-                UNROLLED(i, RUN) {
-                    const vec other = rows > 1 ? load_once(b + i) : load(b + i);
-                    UNROLLED(r, rows)
-                        sums[r][i] = compare == PRODUCT ? vfma(a[r], other, sums[r][i])
-                                                        : sums[r][i] + vabs(a[r] - other);
+                UNROLLED(k, SPAN * RUN) {
+                    const int v = k / RUN, i = k % RUN;
+                    const float *at = b + v * LANES + i;
+                    const vec other = holds ? load_once(at) : load(at);
+                    UNROLLED(r, rows) {
+                        const vec own = a[v * apart + r];
+                        vec *sum = &sums[r][i * SPAN + v];
+                        *sum =
+                            compare == PRODUCT ? vfma(own, other, *sum) : *sum + vabs(own - other);
+                    }
                 }
             }
-            UNROLLED(r, rows) put_run(outputs[r], plane_stride, run, x, columns, sums[r], share);
+            UNROLLED(r, rows)
+                put_run(advanced(outputs[r], dx * plane_stride), plane_stride, s->side - dx, x,
+                        columns, sums[r], share);
         }
     }
 }
@@ -69,7 +84,7 @@ INLINE void do_item(const job *j, const place *p, vec *ring, comparison compare)
     const vec *one = after_ring(s, ring);
     lookahead next;
     expect_images(&next, s, p, j->one, j->two);
-    pace(&next, s->slots * avk_ceil_div(s->side, RUN) * p->vectors);
+    pace(&next, s->slots * avk_ceil_div(s->side, RUN) * avk_ceil_div(p->vectors, SPAN));
     for (int64_t down = 0; down < s->side + p->rows - 1; down++) {
         const float *two = (const float *)ring_row(s, ring, p, down);
         if (p->rows == 2 && down > 0 && down < s->side)
@@ -88,7 +103,7 @@ static void do_items(const void *argument, int64_t begin, int64_t end, int threa
         turn_ring(s, ring, j->two, &p, item == begin);
         for (int64_t c = 0; c < s->channels; c++)
             for (int r = 0; r < p.rows; r++)
-                read_row(one + c * ROWS + r, s->channels * ROWS, p.vectors,
+                read_row(one + c * ROWS + r, s->channels * ROWS, avk_round_up(p.vectors, SPAN),
                          row_in(j->one, &p, c, r), 0, p.columns);
         if (j->compare == PRODUCT)
             do_item(j, &p, ring, PRODUCT);
@@ -117,8 +132,8 @@ static size_t workspace(const avk_call *call) {
 static void forward(const avk_call *call, comparison compare) {
     const avk_costvol_desc *op = call->desc;
     const avk_tensor *output = &op->output;
-    const bool streams =
-        worth_streaming(output) && sizeof(vec) == CACHE_LINE && output->strides[1] % LANES == 0;
+    const bool streams = worth_streaming(output) && SPAN * sizeof(vec) == CACHE_LINE &&
+                         output->strides[1] % (SPAN * LANES) == 0;
     const job j = {&op->one, &op->two, output, compare, strips_of(call), call->workspace, streams};
     const int64_t terms = output->shape[1] * ROWS * j.strips.channels;
     avk_parallel_for(call, j.strips.tiling.items, 3 * terms * j.strips.columns / LANES, do_items,
