@@ -9,7 +9,7 @@ Test(cpu, large_outputs_and_wide_images_agree_with_the_reference) {
     static const char *const cases[][2] = {
         {"sepconv_backward", "C=1 H=350 W=1216 I=5 J=5"},
         {"costvol", "C=1 H=163 W=160/161"},
-        {"correlation", "C=200 H=3 W=400"},
+        {"correlation", "C=200/2 H=3/164 W=400/164"},
         {"costvol_backward", "C=9 H=257 W=912 radius=1"},
         {"correlation_backward", "C=200 H=3 W=400"},
         {"alias_free_snake", "C=2 T=1050001"},
@@ -17,7 +17,7 @@ Test(cpu, large_outputs_and_wide_images_agree_with_the_reference) {
         {"balancer_backward", "shape=2000x1050/7x3x100008 channel_dim=1"},
         {"denoise_step", "shape=2100001"},
         {"denoise_step_backward", "shape=2100001"},
-        {"softsplat", "C=7 H=150 W=2008 mode=1"},
+        {"softsplat", "C=7/17 H=150/64 W=2008 mode=1"},
         {"adacof_backward", "C=1 H=400 W=600 side=3"},
     };
     setenv("AVK_TEST_TYPE", "float32", 1);

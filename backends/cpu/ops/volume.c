@@ -29,10 +29,12 @@ INLINE void put_run(row first, int64_t stride, int64_t count, int64_t x, int64_t
     }
     vec means[RUN * SPAN];
     UNROLLED(i, RUN * SPAN) means[i] = sums[i] * share;
-    for (int64_t i = 0; i < avk_min(count, RUN); i++)
+    for (int64_t i = 0; i < avk_min(count, RUN); i++) {
+        const row plane = advanced(first, i * stride);
+        if (!plane.streams) prefetch_far(address_of(plane, x) + AHEAD);
         UNROLLED(v, SPAN)
-            if (x + v * LANES < end)
-                put_until(advanced(first, i * stride), x + v * LANES, end, means[i * SPAN + v]);
+            if (x + v * LANES < end) put_until(plane, x + v * LANES, end, means[i * SPAN + v]);
+    }
 }
 
 /* Meets row `down` of the ring with `rows` rows of `one` from row `first` on. `one` is packed as

@@ -15,6 +15,10 @@ enum { ROWS = 2 };
 
 enum { RING_BYTES = 1280 << 10 };
 
+/* Planes are also prefetched this many bytes along their rows. The lookahead does not bring
+ * outputs, and what it does bring may have left the second-level cache again. */
+enum { AHEAD = 2 * CACHE_LINE };
+
 typedef enum comparison { DISTANCE, PRODUCT } comparison;
 
 typedef struct strips {

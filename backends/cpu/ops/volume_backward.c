@@ -44,6 +44,7 @@ static void pack_weights(const job *j, const place *p, int r, int64_t x, vec *to
             const row plane = advanced(first, dx * step);
             *to = inside && whole ? get(plane, left + dx * shift)
                                   : get_padded(plane, left + dx * shift, inside ? width : 0);
+            prefetch_far(address_of(plane, left) + AHEAD);
             line += *to;
         }
         total += line;
@@ -106,9 +107,10 @@ INLINE void gather(const job *j, const place *p, vec *ring, int64_t x, int64_t f
         const row centre = row_in(j->centre, p, first, avk_min(r, p->rows - 1));
         UNROLLED(c, count) {
             b.sums[r][c] = b.centres[r][c] = splat(0);
-            if (kind != OTHER)
-                b.centres[r][c] = comparable(
-                    get_until(advanced(centre, c * j->centre->strides[1]), x, columns), kind);
+            if (kind == OTHER) continue;
+            const row plane = advanced(centre, c * j->centre->strides[1]);
+            b.centres[r][c] = comparable(get_until(plane, x, columns), kind);
+            prefetch_far(address_of(plane, x) + AHEAD);
         }
     }
     const float *line = (const float *)ring_row(s, ring, p, 0);
@@ -137,8 +139,9 @@ INLINE void gather(const job *j, const place *p, vec *ring, int64_t x, int64_t f
         const row output = streaming(row_in(j->gradient, p, first, r), j->streams);
         UNROLLED(c, count) {
             const vec sum = b.sums[r][c], rest = weights[side * side * ROWS + r] - sum;
-            put_until(advanced(output, c * j->gradient->strides[1]), x, columns,
-                      (kind == OTHER ? sum : sum - rest) * share);
+            const row plane = advanced(output, c * j->gradient->strides[1]);
+            if (!plane.streams) prefetch_far(address_of(plane, x) + AHEAD);
+            put_until(plane, x, columns, (kind == OTHER ? sum : sum - rest) * share);
         }
     }
 }
