@@ -156,14 +156,22 @@ static unsigned subset_of(unsigned all, int n) {
     return subset;
 }
 
+static trial first_trial(const campaign *s, const char *kernel) {
+    const bool crossed = spec_number(&s->given, "crossed", 0) != 0;
+    return (trial){.kernel = kernel,
+                   .layout = crossed ? LAYOUT_CROSSED : LAYOUT_DENSE,
+                   .own_workspace = true,
+                   .threads = 1};
+}
+
 /* The first problem that a kernel takes in a type meets every layout and every subset. Later ones
  * meet a few, in turn. */
 static void test_kernel(campaign *s, int index, const char *kernel) {
     const unsigned optional = optional_outputs(&s->given);
-    trial dense = {.kernel = kernel, .own_workspace = true, .threads = 1};
-    const outcome result = attempt(s, &dense);
+    trial first = first_trial(s, kernel);
+    const outcome result = attempt(s, &first);
     if (result == TRIAL_FAILED) return;
-    if (result == TRIAL_RAN) check_repeatable(s, &dense);
+    if (result == TRIAL_RAN) check_repeatable(s, &first);
     int *runs = &s->runs_of[index][s->given.dtype];
     const bool thorough = result == TRIAL_RAN && *runs == 0;
     *runs += result == TRIAL_RAN;
@@ -173,7 +181,7 @@ static void test_kernel(campaign *s, int index, const char *kernel) {
             &(trial){.kernel = kernel, .left_out = subset_of(optional, n), .own_workspace = true});
     for (int n = 0; n < (thorough ? LAYOUT_COUNT - 1 : 2); n++) {
         const uint64_t luck = random_bits(1, s->turn++);
-        const int which = thorough ? n : n == 0 ? (int)(luck % 3) : 3 + (int)(luck % 3);
+        const int which = thorough ? n : n == 0 ? (int)(luck % 3) : 3 + (int)(luck % 4);
         trial t = {.kernel = kernel,
                    .layout = (layout)(LAYOUT_OFFSET + which),
                    .own_workspace = true,
@@ -213,9 +221,30 @@ static bool wanted(const campaign *s, const char *spec, avk_dtype dtype) {
     return spec_allows_type(spec, dtype) && selected("AVK_TEST_TYPE", avk_dtype_name(dtype));
 }
 
+/* The next selected kernel, from `index` on, that has taken no problem yet; or -1. */
+static int idle_kernel(const campaign *s, int index) {
+    const char *kernel;
+    for (; (kernel = avk_kernel_name(s->context, avk_op_named(s->definition->op), index));
+         index++) {
+        int runs = 0;
+        for (int type = 0; type < TYPES; type++) runs += s->runs_of[index][type];
+        if (!runs && selected("AVK_TEST_KERNEL", kernel)) return index;
+    }
+    return -1;
+}
+
+static bool suits_idle_kernel(campaign *s) {
+    for (int index = idle_kernel(s, 0); index >= 0; index = idle_kernel(s, index + 1)) {
+        trial t = first_trial(s, avk_kernel_name(s->context, s->given.op, index));
+        if (trial_run(&t, s->context, &s->memory, &s->given) != TRIAL_DECLINED) return true;
+    }
+    return false;
+}
+
 static void test_spec(campaign *s, const char *spec) {
     for (int variant = 0; variant < variant_count(spec); variant++) {
-        if (s->problems++ % (int)setting("AVK_TEST_EVERY", 1)) continue;
+        const bool sampled = s->problems++ % (int)setting("AVK_TEST_EVERY", 1) == 0;
+        if (!sampled && idle_kernel(s, 0) < 0) continue;
         for (avk_dtype dtype = AVK_FLOAT32; dtype <= AVK_FLOAT64; dtype++) {
             if (!wanted(s, spec, dtype)) continue;
             if (!problem_make(&s->given, s->definition, spec, variant, dtype)) {
@@ -224,7 +253,9 @@ static void test_spec(campaign *s, const char *spec) {
             }
             avk_plan plan = {.size = sizeof plan};
             must(avk_query(cpu_context(), s->given.op, s->given.desc, NULL, &plan));
-            if (plan.instructions <= setting("AVK_TEST_MAX_WORK", INFINITY)) test_problem(s);
+            if (plan.instructions <= setting("AVK_TEST_MAX_WORK", INFINITY) &&
+                (sampled || suits_idle_kernel(s)))
+                test_problem(s);
             problem_free(&s->given);
         }
     }
@@ -249,15 +280,9 @@ tally conform(avk_context *context, const op_case *definition) {
     if (only && *only) return conform_spec(context, definition, only);
     campaign s = begin(context, definition);
     for (const char *const *spec = definition->specs; *spec; spec++) test_spec(&s, *spec);
-    const char *kernel;
-    for (int index = 0; (kernel = avk_kernel_name(context, avk_op_named(definition->op), index));
-         index++) {
-        int runs = 0;
-        for (int type = 0; type < TYPES; type++) runs += s.runs_of[index][type];
-        if (!runs && selected("AVK_TEST_KERNEL", kernel))
-            fprintf(stderr, "%s on %s: kernel %s took no problem, and is skipped\n", definition->op,
-                    s.device.name, kernel);
-    }
+    for (int index = idle_kernel(&s, 0); index >= 0; index = idle_kernel(&s, index + 1))
+        fprintf(stderr, "%s on %s: kernel %s took no problem, and is skipped\n", definition->op,
+                s.device.name, avk_kernel_name(context, avk_op_named(definition->op), index));
     trial_memory_free(context, &s.memory);
     return s.tally;
 }

@@ -5,7 +5,7 @@
  *   AVK_TEST_SPEC      runs this spec in place of the cases' own
  *   AVK_TEST_KERNEL    only this kernel
  *   AVK_TEST_TYPE      only this type
- *   AVK_TEST_EVERY     only every n-th problem
+ *   AVK_TEST_EVERY     only every n-th problem, and the first that each kernel takes
  *   AVK_TEST_MAX_WORK  only problems of at most this many instructions
  *   AVK_TEST_ISOLATE   1: no guard bands, but an exact allocation for each operand */
 #ifndef KIT_CONFORM_H

@@ -89,7 +89,7 @@ static avk_dtype type_of(const problem *p, const avk_operand *operand) {
 }
 
 static bool is_known_key(const problem *p, const char *key) {
-    static const char common[] = "in_place= types= l2=",
+    static const char common[] = "in_place= crossed= types= l2=",
                       own[] = "type= scale= nan= inf= broadcast=";
     if (spec_find(p->definition->defaults, key) || spec_find(common, key)) return true;
     for (int i = 0; avk_scalar_at(p->op, i); i++)

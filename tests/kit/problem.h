@@ -11,6 +11,7 @@
  *   input.nan=1        makes one of its elements NaN; .inf likewise
  *   input.broadcast=6  repeats it along these dimensions, as a bit mask
  *   in_place=1         an output overwrites the input that it may
+ *   crossed=1          the tests start from the crossed layout (trial.h), not the dense one
  *   types=float32+...  the only types that the tests run it in
  *   l2=1e-7            also bounds the relative L2 error in float32
  * and whatever else the op's case reads. A value such as 7/8/9 makes one variant for each choice;

@@ -12,8 +12,8 @@ enum {
 };
 
 const char *layout_name(layout which) {
-    static const char *const names[] = {"dense",         "offset",    "padded", "ragged",
-                                        "channels last", "scrambled", "staged"};
+    static const char *const names[] = {"dense",         "offset",    "padded",  "ragged",
+                                        "channels last", "scrambled", "crossed", "staged"};
     return names[which];
 }
 
@@ -39,6 +39,7 @@ static void order_dims(const avk_tensor *t, layout which, int salt, int *slowest
         if (which == LAYOUT_PADDED && d < rank - 1) dim = rank - 2 - d;
         if (which == LAYOUT_CHANNELS_LAST && d > 0) dim = d == rank - 1 ? 1 : d + 1;
         if (which == LAYOUT_SCRAMBLED) dim = (salt % 2 ? d + salt : rank - 1 - d + salt) % rank;
+        if (which == LAYOUT_CROSSED && salt == 0) dim = rank - 1 - d;
         slowest_first[d] = dim;
     }
 }

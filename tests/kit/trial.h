@@ -11,6 +11,7 @@ typedef enum layout {
     LAYOUT_RAGGED,        /* rows with odd gaps, as in a cropped view */
     LAYOUT_CHANNELS_LAST, /* dimension 1 runs fastest */
     LAYOUT_SCRAMBLED,     /* each operand in an order of its own, with no unit stride */
+    LAYOUT_CROSSED,       /* dense, with the first operand's dimensions reversed */
     LAYOUT_STAGED,        /* every other operand ragged in host memory */
     LAYOUT_COUNT
 } layout;
