@@ -122,8 +122,9 @@ def test_pytorchs_threads_and_forked_workers_in_either_import_order(imports):
         assert thread_count() == before
         torch.set_num_threads(5)
         before = thread_count()
-        assert torch.equal(avkern.costvol(x, x), expected)
+        result = avkern.costvol(x, x)
         assert thread_count() == before + 4
+        assert torch.equal(result, expected)  # may start the pool of PyTorch's own copy of libgomp
 
         def collate(_):
             torch.set_num_threads(2)
