@@ -68,16 +68,11 @@ static source source_at(const problem *p, int mode, int64_t n, int64_t pixel,
     return s;
 }
 
-/* gcc 12 for aarch64 crashes when it vectorises these loops with fmax. */
-static double larger(double most, double value) {
-    return value > most ? value : most;
-}
-
 static double largest_input(const avk_tensor *input, int64_t n, int64_t pixel) {
     const int64_t channels = input->shape[1], pixels = input->shape[2] * input->shape[3];
     double most = 0;
     for (int64_t c = 0; c < channels; c++)
-        most = larger(most, fabs(value_at(input, (n * channels + c) * pixels + pixel)));
+        most = fmax(most, fabs(value_at(input, (n * channels + c) * pixels + pixel)));
     return most;
 }
 
@@ -132,7 +127,7 @@ static void allow(const problem *exact, problem *allowed) {
                 landing *at = &landings[s.to[k]];
                 *at = (landing){at->hits + 1, at->weight + s.weight * s.share[k],
                                 fmax(at->largest, largest_input(input, n, pixel))};
-                most_hits = larger(most_hits, at->hits);
+                most_hits = fmax(most_hits, at->hits);
             }
         }
         if (tensor_named(exact, "grad_output")->dtype) allow_pulls(exact, allowed, n, landings);
