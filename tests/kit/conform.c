@@ -181,9 +181,11 @@ static void test_kernel(campaign *s, int index, const char *kernel) {
             &(trial){.kernel = kernel, .left_out = subset_of(optional, n), .own_workspace = true});
     for (int n = 0; n < (thorough ? LAYOUT_COUNT - 1 : 2); n++) {
         const uint64_t luck = random_bits(1, s->turn++);
-        const int which = thorough ? n : n == 0 ? (int)(luck % 3) : 3 + (int)(luck % 4);
+        const int drawn =
+            n == 0 ? LAYOUT_OFFSET + (int)(luck % (LAYOUT_CHANNELS_LAST - LAYOUT_OFFSET))
+                   : LAYOUT_CHANNELS_LAST + (int)(luck % (LAYOUT_COUNT - LAYOUT_CHANNELS_LAST));
         trial t = {.kernel = kernel,
-                   .layout = (layout)(LAYOUT_OFFSET + which),
+                   .layout = (layout)(thorough ? LAYOUT_OFFSET + n : drawn),
                    .own_workspace = true,
                    .left_out = thorough ? 0 : subset_of(optional, (int)(luck >> 40))};
         attempt(s, &t);
