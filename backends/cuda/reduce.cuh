@@ -9,11 +9,20 @@ namespace avk {
 constexpr int TEAM_THREADS = 256; // in a block, and so in the largest team
 constexpr int TERMS_AT_ONCE = 8;  // that a thread fetches before it adds them
 
-// A thread for each term where that can be, since the time is all latency.
-inline int team_for(int64_t terms) {
+// For its launch bounds. Left to choose, the compiler saves registers by fetching the terms in
+// turn, and the time of such a kernel is all latency.
+constexpr int TEAM_BLOCKS = 4;
+
+// The smallest team that has a thread for each of `count`, or else the largest.
+inline int team_for(int64_t count) {
     int team = 1;
-    while (team < TEAM_THREADS && team < terms) team *= 2;
+    while (team < TEAM_THREADS && team < count) team *= 2;
     return team;
+}
+
+// The smallest team that fetches all its terms at once.
+inline int team_to_add(int64_t terms) {
+    return team_for(avk_ceil_div(terms, TERMS_AT_ONCE));
 }
 
 inline Launch for_teams(int64_t sums, int team) {

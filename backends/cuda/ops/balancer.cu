@@ -40,7 +40,7 @@ __device__ Nudge<Real> nudge_for(const Limits &limits, double count, double mean
 }
 
 template <typename Real>
-__global__ void __launch_bounds__(TEAM_THREADS)
+__global__ void __launch_bounds__(TEAM_THREADS, TEAM_BLOCKS)
     balancer_nudges(const typename Moments<Real>::Pair *shares, int64_t shares_each, Shape shape,
                     double per_count, Pivots<Real> pivots, Limits limits, Nudge<Real> *nudges,
                     int team) {
@@ -140,7 +140,7 @@ avk_status run(const avk_call *call) {
         const avk_tensor x = slab_of(whole_x, first, channels);
         const Pivots<Real> pivots(x);
         const int64_t shares_each = moments.shares(call, x);
-        const int team = team_for(shares_each);
+        const int team = team_to_add(shares_each);
         AVK_TRY(moments.run(call, x, pivots, shares, {first == 0}));
         AVK_TRY(launch(call, balancer_nudges<Real>, for_teams(x.shape[2], team), shares,
                        shares_each, Shape(x), 1 / double(Shape(x).per_channel()), pivots, limits,
