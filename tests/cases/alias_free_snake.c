@@ -110,6 +110,7 @@ static const char *const specs[] = {SPECS, "C=1 T=70001", "N=1/70000 C=70000/1 T
 static const char *const backward_specs[] = {
     SPECS,
     "N=2 C=2 T=70001 types=float32",
+    "C=900/1500 T=500/900 types=float32",
     "N=1/70000 C=70000/1 T=2 types=float32",
     "T=300/5 grad_output.nan=1",
     "grad_output.broadcast=7",

@@ -7,14 +7,15 @@
 //
 // Each lap leaves its share of the parameters' sums in the workspace, and a second kernel adds the
 // shares in float64. Runs are numbered channel by channel, so lap + channel is a slot that no other
-// pair has, and a channel's slots are consecutive.
+// pair has, and a channel's slots are consecutive. A small problem cannot afford the second launch:
+// where whole channels fit a block, it keeps their shares in shared memory and adds them itself.
 #include "backends/cuda/ops/alias_free_snake_runs.cuh"
 #include "backends/cuda/reduce.cuh"
 
 namespace avk::snake {
 namespace {
 
-constexpr int RUN = 8, MOST_LAPS = 8;
+constexpr int RUN = 8, MOST_LAPS = 8, MOST_BLOCK_CHANNELS = THREADS;
 template <typename T>
 constexpr int BLOCKS = sizeof(T) == 2 ? 6 : 5; // on each multiprocessor
 
@@ -40,11 +41,25 @@ __device__ __forceinline__ void fill_folded(float *values, int first, int last,
         if (i > last) values[i - 1] += values[i], values[i] = 0;
 }
 
+// The slots of the channels from `first_channel` on, whose laps start with its first run.
+struct Shares {
+    float2 *slots;
+    unsigned first_channel, per_channel;
+
+    __device__ float2 *slot(unsigned channel, unsigned in_channel) const {
+        const unsigned c = channel - first_channel;
+        return slots + ((c * per_channel + in_channel) / LAP_RUNS + c);
+    }
+    __device__ int count(unsigned channel) const {
+        return int(slot(channel, per_channel - 1) - slot(channel, 0)) + 1;
+    }
+};
+
 // Adds the sums of the inner lanes that share a channel; the first of them stores the share.
 template <typename Place>
-__device__ __forceinline__ void store_share(float2 *shares, const Runs &runs, const Place &place,
-                                            float2 sums) {
-    const unsigned lane = threadIdx.x % WARP, per_channel = unsigned(runs.per_channel);
+__device__ __forceinline__ void store_share(const Shares &shares, unsigned limit,
+                                            const Place &place, float2 sums) {
+    const unsigned lane = threadIdx.x % WARP, per_channel = shares.per_channel;
     const unsigned in_channel = place.index - place.channel * per_channel;
     const unsigned followers = min(per_channel - 1 - in_channel, LAP_RUNS - lane);
     if (!place.is_inner()) sums = {};
@@ -54,13 +69,29 @@ __device__ __forceinline__ void store_share(float2 *shares, const Runs &runs, co
         const float y = __shfl_down_sync(ALL_LANES, sums.y, distance);
         if (distance <= followers) sums.x += x, sums.y += y;
     }
-    if (lane - 1 < LAP_RUNS && place.index < unsigned(runs.count) && (lane == 1 || in_channel == 0))
-        shares[place.index / LAP_RUNS + place.channel] = sums;
+    if (lane - 1 < LAP_RUNS && place.index < limit && (lane == 1 || in_channel == 0))
+        *shares.slot(place.channel, in_channel) = sums;
+}
+
+// A thread for each of the block's channels adds its shares.
+__device__ __forceinline__ void finish_channels(const Shares &shares, unsigned limit,
+                                                const ParameterGradients &gradients) {
+    __syncthreads();
+    const unsigned c = shares.first_channel + threadIdx.x;
+    if (uint64_t(c) * shares.per_channel >= limit) return;
+    double2 sums{};
+    const float2 *slots = shares.slot(c, 0);
+    for (int i = 0; i < shares.count(c); i++) sums.x += slots[i].x, sums.y += slots[i].y;
+    gradients.store(c, sums, gradients.factors(c));
 }
 
 template <typename T>
 __global__ void __launch_bounds__(THREADS, BLOCKS<T>)
-    snake_backward_runs(Walk<T, RUN, 2> walk, bool has_grad_input, float2 *shares) {
+    snake_backward_runs(Walk<T, RUN, 2> walk, bool has_grad_input, float2 *workspace,
+                        ParameterGradients gradients) {
+    __shared__ float2 own_slots[WARPS * MOST_LAPS + MOST_BLOCK_CHANNELS];
+    const Shares shares{walk.block_channels ? own_slots : workspace,
+                        blockIdx.x * walk.block_channels, unsigned(walk.runs.per_channel)};
     walk.for_each_lap([&](const auto &place, Samples<RUN> *inputs, const Activation &activation) {
         Samples<RUN> &x = inputs[0], &g = inputs[1];
         if (place.is_partial()) {
@@ -86,7 +117,7 @@ __global__ void __launch_bounds__(THREADS, BLOCKS<T>)
             sums.x += by_both * u, sums.y += by_sine * sine;
             grad[m] += steepness * by_both;
         }
-        if (shares) store_share(shares, walk.runs, place, sums);
+        if (shares.slots) store_share(shares, walk.limit(), place, sums);
         if (!has_grad_input) return;
 
         grad.fetch_halos(place, 0, 0);
@@ -95,17 +126,18 @@ __global__ void __launch_bounds__(THREADS, BLOCKS<T>)
                                       [&](int t) { return activation.up.downsample(grad, t); });
         place.store(grad_x);
     });
+    if (walk.block_channels) finish_channels(shares, walk.limit(), gradients);
 }
 
-__global__ void __launch_bounds__(TEAM_THREADS)
-    snake_add_shares(const float2 *shares, Runs runs, ParameterGradients gradients, int team) {
-    const int64_t c = team_index(team), start = c * runs.per_channel;
-    const bool exists = start < runs.count;
-    const int64_t first = start / LAP_RUNS, last = (start + runs.per_channel - 1) / LAP_RUNS;
-    const double2 factors = gradients.factors(exists ? c : 0); // the first kernel has waited
+__global__ void __launch_bounds__(TEAM_THREADS, TEAM_BLOCKS)
+    snake_add_shares(Shares shares, int64_t channels, ParameterGradients gradients, int team) {
+    const bool exists = team_index(team) < channels;
+    const unsigned c = exists ? unsigned(team_index(team)) : 0;
+    const float2 *slots = shares.slot(c, 0);
+    const double2 factors = gradients.factors(c); // the first kernel has waited
     await_previous();
-    const double2 sums = team_sum(team, exists ? last - first + 1 : 0,
-                                  [&](int64_t i) { return shares[c + first + i]; });
+    const double2 sums =
+        team_sum(team, exists ? shares.count(c) : 0, [&](int64_t i) { return slots[i]; });
     if (exists && threadIdx.x % team == 0) gradients.store(c, sums, factors);
 }
 
@@ -119,30 +151,52 @@ bool accepts(const avk_call *call) {
     return call->dtype != AVK_FLOAT64 && Runs(anchor_of(desc_of<Desc>(call)), RUN).fit_kernel();
 }
 
+struct Plan {
+    Runs runs;
+    int64_t channels;
+    int warp_laps, block_channels = 0;
+    bool launches_twice;
+
+    explicit Plan(const avk_call *call)
+        : runs(anchor_of(desc_of<Desc>(call)), RUN), channels(runs.count / runs.per_channel),
+          launches_twice(wants_parameter_gradients(desc_of<Desc>(call))) {
+        const int blocks =
+            with_storage_type(call->dtype, [](auto type) { return BLOCKS<decltype(type)>; });
+        warp_laps = warp_laps_for(call, runs, blocks, MOST_LAPS);
+        // Blocks of whole channels are not full, which costs little while they all run at once.
+        const int64_t fitting =
+            avk_min(WARPS * warp_laps * LAP_RUNS / runs.per_channel, MOST_BLOCK_CHANNELS);
+        if (launches_twice && fitting * blocks * device_of(call).multiprocessors >= channels)
+            block_channels = int(fitting), launches_twice = false;
+    }
+};
+
 size_t workspace(const avk_call *call) {
-    const Desc &op = desc_of<Desc>(call);
-    if (!wants_parameter_gradients(op)) return 0;
-    return size_t(Runs(anchor_of(op), RUN).laps() + op.input.shape[1]) * sizeof(float2);
+    const Plan plan(call);
+    return plan.launches_twice ? size_t(plan.runs.laps() + plan.channels) * sizeof(float2) : 0;
 }
 
 avk_status run(const avk_call *call) {
     const Desc &op = desc_of<Desc>(call);
-    const Runs runs(anchor_of(op), RUN);
-    auto *shares = static_cast<float2 *>(wants_parameter_gradients(op) ? call->workspace : nullptr);
+    const Plan plan(call);
+    const ParameterGradients gradients(op);
+    const Shares shares{static_cast<float2 *>(plan.launches_twice ? call->workspace : nullptr), 0,
+                        unsigned(plan.runs.per_channel)};
     AVK_TRY(with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
         const Walk<T, RUN, 2> walk{{op.input, op.grad_output},
                                    anchor_of(op),
                                    Parameters<float>(op),
-                                   runs,
-                                   warp_laps_for(call, runs, BLOCKS<T>, MOST_LAPS)};
+                                   plan.runs,
+                                   plan.warp_laps,
+                                   plan.block_channels};
         return launch(call, snake_backward_runs<T>, walk.grid(), walk, avk_present(&op.grad_input),
-                      shares);
+                      shares.slots, gradients);
     }));
-    if (!shares) return AVK_OK;
-    const int team = team_for(runs.per_channel / LAP_RUNS + 2);
-    return launch(call, snake_add_shares, for_teams(op.input.shape[1], team), shares, runs,
-                  ParameterGradients(op), team);
+    if (!plan.launches_twice) return AVK_OK;
+    const int team = team_to_add(shares.per_channel / LAP_RUNS + 2);
+    return launch(call, snake_add_shares, for_teams(plan.channels, team), shares, plan.channels,
+                  gradients, team);
 }
 
 constexpr avk_kernel tuned{"runs", AVK_UNIT_ROWS, accepts, workspace, run};

@@ -180,14 +180,22 @@ struct Walk {
     Parameters<float> parameters;
     Runs runs;
     int warp_laps;
+    int block_channels = 0; // if each block keeps to so many whole channels
+    unsigned block_runs =
+        block_channels ? block_channels * unsigned(runs.per_channel) : WARPS * warp_laps * LAP_RUNS;
     Divisor per_row{runs.per_row}, per_channel{runs.per_channel};
 
     Launch grid() const {
-        return {unsigned(avk_ceil_div(runs.laps(), warp_laps * WARPS)), THREADS, 0, true};
+        return {unsigned(avk_ceil_div(runs.count, block_runs)), THREADS, 0, true};
+    }
+
+    // The end of the runs that this block sees.
+    __device__ unsigned limit() const {
+        return min(block_channels ? (blockIdx.x + 1) * block_runs : ~0u, unsigned(runs.count));
     }
 
     __device__ Place locate(unsigned index) const {
-        const bool exists = index < unsigned(runs.count);
+        const bool exists = index < limit();
         unsigned c = exists ? index : 0;
         unsigned n = per_channel.peel(c);
         const unsigned run = per_row.peel(n);
@@ -216,8 +224,8 @@ struct Walk {
         const unsigned lane = threadIdx.x % WARP;
         // The shuffle shows the compiler that a warp's lanes loop together.
         const unsigned warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
-        const unsigned start = (blockIdx.x * WARPS + warp) * warp_laps * LAP_RUNS;
-        const unsigned end = min(start + warp_laps * LAP_RUNS, unsigned(runs.count));
+        const unsigned start = blockIdx.x * block_runs + warp * warp_laps * LAP_RUNS;
+        const unsigned end = min(start + warp_laps * LAP_RUNS, limit());
         Place place = locate(start + lane - 1);
         await_previous();
         Words<T, RUN> loaded[INPUTS];
