@@ -82,6 +82,10 @@ struct alignas(128) TensorMap {
 bool describe_tensor(TensorMap &map, void *data, int dtype, const int64_t (&shape)[MAP_RANK],
                      const int64_t (&strides)[MAP_RANK], const int (&box)[MAP_RANK]);
 
+__device__ __forceinline__ void prefetch_map(const TensorMap *map) {
+    asm volatile("prefetch.tensormap [%0];" ::"l"(map));
+}
+
 struct Box {
     const TensorMap *map;
     int at[MAP_RANK];

@@ -56,7 +56,8 @@ static void check_output(avk_context *context, const problem *p, const problem *
 static void run_repeated(avk_context *context, const op_case *definition, const char *spec,
                          int kernels) {
     problem p;
-    cr_assert(problem_make(&p, definition, spec, 0, AVK_FLOAT16));
+    const avk_dtype dtype = spec_allows_type(spec, AVK_FLOAT16) ? AVK_FLOAT16 : AVK_FLOAT32;
+    cr_assert(problem_make(&p, definition, spec, 0, dtype));
     problem exact = problem_widened(&p);
     problem_solve(&exact);
     const int64_t batch =
@@ -121,6 +122,7 @@ Test(cuda, large_batches) {
     skip_unless_asked();
     avk_context *context = open_or_skip("cuda");
     run_differentiable_ops(context, EVERY);
+    run_repeated(context, &costvol_case, "C=65 H=17 W=32 types=float32", 1); /* for bulk copies */
     run_repeated(context, &distance_transform_case, "H=65 W=127", EVERY);
 }
 

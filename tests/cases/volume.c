@@ -69,14 +69,19 @@ static void allow_correlation_backward(const problem *exact, problem *allowed) {
         "C=3 H=12 one.nan=1/0/0/0 two.nan=0/1/0/0 one.inf=0/0/1/0 two.inf=0/0/0/1",                \
         "C=3 one.scale=1e-18/1e15 two.scale=1e-18/1e15 types=float32+bfloat16",                    \
         "N=66000/1/1 C=1/70000/1 H=1 W=1/1/66001 types=float32", "H=1/3 W=1/3",                    \
-        "N=2 C=3 two.broadcast=1/2/8", "N=45/140/140 C=60/26/26 H=1 W=1/4/1 types=float32+float16"
+        "N=2 C=3 two.broadcast=1/2/8",                                                             \
+        "N=45/140/140 C=60/26/26 H=1 W=1/4/1 types=float32+float16",                               \
+        "N=52/70/210/14/900 C=3/17/41/8/9 H=9/3/1/36/2 W=20/36/4/60/8 types=float32",              \
+        "N=70 C=2 H=4 W=64 two.broadcast=0/2 one.nan=1/0 two.inf=1/0 types=float32"
 
 static const char *const specs[] = {SPECS, NULL};
 static const char *const backward_specs[] = {
     SPECS,
     "C=3 H=12 grad_output.nan=1/0 grad_output.inf=0/1",
     "C=3 grad_output.broadcast=15",
-    "C=4 W=20/19 ties=2",
+    "C=4 W=20/19/19/19 radius=4/4/3/5 ties=2",
+    "C=5 H=12 radius=3/5 one.inf=1 two.nan=1",
+    "C=5 H=12 radius=3/5 grad_output.inf=1",
     NULL,
 };
 

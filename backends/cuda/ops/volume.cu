@@ -81,11 +81,18 @@ constexpr avk_kernel general{"general", AVK_ANY_STRIDES, nullptr, nullptr, RUN};
 
 using namespace avk::volume;
 
-const avk_kernel *const avk_cuda_costvol[] = {&costvol_tiles, &costvol_columns,
-                                              &general<run_forward<Distance>>, nullptr};
-const avk_kernel *const avk_cuda_costvol_backward[] = {&costvol_backward_tiles,
-                                                       &general<run_backward<Distance>>, nullptr};
-const avk_kernel *const avk_cuda_correlation[] = {&correlation_tiles, &correlation_columns,
-                                                  &general<run_forward<Product>>, nullptr};
+const avk_kernel *const avk_cuda_costvol[] = {
+    &costvol_short_columns,          &costvol_bulk, &costvol_tiles, &costvol_columns,
+    &general<run_forward<Distance>>, nullptr};
+const avk_kernel *const avk_cuda_costvol_backward[] = {
+    &costvol_backward_few_tiles, &costvol_backward_tiles, &costvol_backward_columns,
+    &general<run_backward<Distance>>, nullptr};
+const avk_kernel *const avk_cuda_correlation[] = {&correlation_short_columns,
+                                                  &correlation_bulk,
+                                                  &correlation_tiles,
+                                                  &correlation_columns,
+                                                  &general<run_forward<Product>>,
+                                                  nullptr};
 const avk_kernel *const avk_cuda_correlation_backward[] = {
-    &correlation_backward_tiles, &general<run_backward<Product>>, nullptr};
+    &correlation_backward_few_tiles, &correlation_backward_tiles, &correlation_backward_columns,
+    &general<run_backward<Product>>, nullptr};

@@ -2,6 +2,8 @@
 // values, and their descriptors have the same fields.
 #pragma once
 
+#include <initializer_list>
+
 #include "backends/cuda/planes.cuh"
 
 namespace avk::volume {
@@ -81,7 +83,12 @@ __device__ __forceinline__ T *signed_at(const Planes<T> &image, unsigned n, unsi
     return image.plane(n, plane) + (int64_t(y) * int(image.row_bytes / sizeof(T)) + x);
 }
 
-extern const avk_kernel costvol_columns, costvol_tiles, costvol_backward_tiles;
-extern const avk_kernel correlation_columns, correlation_tiles, correlation_backward_tiles;
+extern const avk_kernel costvol_short_columns, costvol_bulk, costvol_tiles, costvol_columns;
+extern const avk_kernel costvol_backward_few_tiles, costvol_backward_tiles,
+    costvol_backward_columns;
+extern const avk_kernel correlation_short_columns, correlation_bulk, correlation_tiles,
+    correlation_columns;
+extern const avk_kernel correlation_backward_few_tiles, correlation_backward_tiles,
+    correlation_backward_columns;
 
 } // namespace avk::volume

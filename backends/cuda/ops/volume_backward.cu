@@ -1,34 +1,39 @@
-// The gradients for radius 4. Each is a gather over the offsets d, with p a pixel:
-//
-//     grad_one[c, p] = 1/C sum of grad[ d, p    ] by_one(one[c, p    ], two[c, p + d])
-//     grad_two[c, p] = 1/C sum of grad[-d, p + d] by_two(one[c, p + d], two[c, p    ])
+// The gradients for radius 4, gathered as volume_slope.cuh describes.
 //
 // A block computes one of them on the tile that volume_tile.cuh describes, with that gradient's own
-// image as the centre. Each of three warps has three rows of offsets. The weights, which are the
-// values of `grad`, do not depend on the channel, so a thread keeps its 108 in registers while the
-// channels stream by. The warps' partial sums meet in shared memory, one chunk behind. Small images
-// split their channels among blocks.
-//
-// costvol's slope is 2 [one >= two] - 1, so a pair costs a comparison and an addition, onto a sum
-// that starts at minus half the weights' total.
-#include <float.h>
-
+// image as the centre. Its warps share out the rows of offsets. The weights do not depend on the
+// channel, so a thread keeps its own in registers while the channels stream by. The warps' partial
+// sums meet in shared memory, one chunk behind. Small images split their channels among blocks.
+#include "backends/cuda/ops/volume_slope.cuh"
 #include "backends/cuda/ops/volume_tile.cuh"
 
 namespace avk::volume {
 namespace {
 
 constexpr int WIDTH = 16, HEIGHT = Centre<WIDTH>::HEIGHT;
-constexpr int WARPS = 3, ROWS = SIDE / WARPS;
-constexpr int CHUNK = WARPS, STAGES = 3, BLOCKS_PER_MULTIPROCESSOR = 4;
+constexpr int STAGES = 3;
 
-// Shared memory starts with scratch, first for regrouping weights and then for two chunks of
-// partial sums as [channel, warp, pixel]. The two rings follow.
-constexpr int PARTIAL_FLOATS = CHUNK * WARPS * TILE_PIXELS,
-              SCRATCH_FLOATS = WARPS * SIDE * TILE_PIXELS;
-constexpr int SHARED_FLOATS =
-    SCRATCH_FLOATS + STAGES * CHUNK * (Centre<WIDTH>::SIZE + Halo<WIDTH>::SIZE);
-static_assert(2 * PARTIAL_FLOATS <= SCRATCH_FLOATS);
+// The rows of offsets that each of a block's warps has, and the channels in a chunk. REGROUPS makes
+// room for unaligned weights.
+template <int ROWS_, int CHUNK_, int BLOCKS_, bool REGROUPS>
+struct Crew {
+    static constexpr int ROWS = ROWS_, WARPS = SIDE / ROWS, CHUNK = CHUNK_;
+    static constexpr int BLOCKS = BLOCKS_; // on each multiprocessor
+
+    // Shared memory starts with scratch, first for regrouping weights and then for two chunks of
+    // partial sums as [channel, warp, pixel]. The two rings follow.
+    static constexpr int PARTIAL_FLOATS = CHUNK * WARPS * TILE_PIXELS;
+    static constexpr int SCRATCH_FLOATS =
+        REGROUPS ? WARPS * SIDE * TILE_PIXELS : 2 * PARTIAL_FLOATS;
+    static constexpr int SHARED_FLOATS =
+        SCRATCH_FLOATS + STAGES * CHUNK * (Centre<WIDTH>::SIZE + Halo<WIDTH>::SIZE);
+    static_assert(2 * PARTIAL_FLOATS <= SCRATCH_FLOATS && CHUNK <= WARPS);
+};
+
+// Three warps do the least beside the arithmetic. Nine end sooner where a multiprocessor has a
+// single tile to work on; they take aligned rows alone.
+using ThreeWarps = Crew<3, 3, 4, true>;
+using NineWarps = Crew<1, 4, 2, false>;
 
 // The grid's x is the gradient, then the group of channels, then the tile.
 struct Split {
@@ -36,6 +41,7 @@ struct Split {
     int group_channels;
 };
 
+template <int ROWS>
 struct Weights {
     float of[ROWS][SIDE][RUN];
 };
@@ -66,11 +72,11 @@ __device__ __forceinline__ void read_weights(const Backward<Planes<T>> &p, const
 
 // Unaligned rows are read with a lane for each pixel, and regrouped into runs in the warp's
 // `planes`.
-template <bool OF_TWO, bool ALIGNED, typename T>
-__device__ __forceinline__ Weights load_weights(const Backward<Planes<T>> &p, const Tile &tile,
-                                                float *planes) {
+template <int ROWS, bool OF_TWO, bool ALIGNED, typename T>
+__device__ __forceinline__ Weights<ROWS> load_weights(const Backward<Planes<T>> &p,
+                                                      const Tile &tile, float *planes) {
     const Seat<WIDTH> seat;
-    Weights weights;
+    Weights<ROWS> weights;
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
         const int turn = threadIdx.y * ROWS + r;
@@ -100,17 +106,11 @@ __device__ __forceinline__ Weights load_weights(const Backward<Planes<T>> &p, co
     return weights;
 }
 
-// A predicated addition reads one register fewer than a multiply-add by 0 or 1.
-__device__ __forceinline__ void add_if_at_least(float &sum, float weight, float a, float b) {
-    asm("{.reg .pred p; setp.ge.f32 p, %2, %3; @p add.f32 %0, %0, %1;}"
-        : "+f"(sum)
-        : "f"(weight), "f"(a), "f"(b));
-}
-
 // One channel's sums over this thread's offsets. Its windows after the first are consecutive rows.
-template <bool COMPARES, bool OF_TWO>
+template <typename Slope, int ROWS>
 __device__ __forceinline__ Run weigh(const float *centres, const float *first_window,
-                                     const float *later_windows, const Weights &weights, Run sum) {
+                                     const float *later_windows, const Weights<ROWS> &weights,
+                                     Run sum) {
     const Run centre = load_pack<RUN>(centres);
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
@@ -119,22 +119,17 @@ __device__ __forceinline__ Run weigh(const float *centres, const float *first_wi
 #pragma unroll
         for (int k = 0; k < REACH; k++)
 #pragma unroll
-            for (int i = 0; i < RUN; i++) {
-                if (k - i < 0 || k - i >= SIDE) continue;
-                const float weight = weights.of[r][k - i][i], other = others.at[k];
-                const float own = centre.at[i];
-                if (!COMPARES)
-                    sum.at[i] = fmaf(weight, other, sum.at[i]);
-                else
-                    add_if_at_least(sum.at[i], weight, OF_TWO ? other : own, OF_TWO ? own : other);
-            }
+            for (int i = 0; i < RUN; i++)
+                if (const int dx = k - i; dx >= 0 && dx < SIDE)
+                    Slope::add(sum.at[i], weights.of[r][dx][i], centre.at[i], others.at[k]);
     }
     return sum;
 }
 
 // Adds up the warps' partial sums and stores them, a warp for each channel of the chunk.
-template <typename T, bool ALIGNED>
+template <typename T, bool ALIGNED, typename Crew>
 class Collector {
+    static constexpr int WARPS = Crew::WARPS, CHUNK = Crew::CHUNK;
     static constexpr int PIECE = ALIGNED ? RUN : 1, PIECES = RUN / PIECE;
     static constexpr int ROWS_APART = HEIGHT / PIECES;
 
@@ -155,13 +150,14 @@ class Collector {
     }
 
     __device__ void collect(int chunk, float scale) {
+        if (CHUNK < WARPS && threadIdx.y >= CHUNK) return;
         if (left <= 0) rows = 0;
         float sums[PIECES][PIECE];
 #pragma unroll
         for (int i = 0; i < PIECES; i++)
 #pragma unroll
             for (int warp = 0; warp < WARPS; warp++) {
-                const auto part = load_pack<PIECE>(partial + (chunk & 1) * PARTIAL_FLOATS +
+                const auto part = load_pack<PIECE>(partial + (chunk & 1) * Crew::PARTIAL_FLOATS +
                                                    warp * TILE_PIXELS + i * WARP);
 #pragma unroll
                 for (int k = 0; k < PIECE; k++)
@@ -179,17 +175,19 @@ class Collector {
     }
 };
 
-template <bool COMPARES, bool OF_TWO, bool ALIGNED, typename T>
+template <typename Slope, bool ALIGNED, typename Crew, typename T>
 __device__ __forceinline__ void gradient(const Backward<Planes<T>> &p, const Tile &tile,
                                          float scale) {
+    constexpr bool COMPARES = Slope::COMPARES, OF_TWO = Slope::OF_TWO;
+    constexpr int ROWS = Crew::ROWS, WARPS = Crew::WARPS, CHUNK = Crew::CHUNK;
     using Pipe = Pipeline<T, STAGES>;
     extern __shared__ __align__(16) float shared[];
-    float *rings = shared + SCRATCH_FLOATS;
+    float *rings = shared + Crew::SCRATCH_FLOATS;
     Feeder<T, ALIGNED, Halo<WIDTH>, WARPS, CHUNK, STAGES> halo(rings, OF_TWO ? p.one : p.two, p,
                                                                tile);
     Feeder<T, ALIGNED, Centre<WIDTH>, WARPS, CHUNK, STAGES> centre(rings + halo.FLOATS,
                                                                    OF_TWO ? p.two : p.one, p, tile);
-    Collector<T, ALIGNED> collector(shared, OF_TWO ? p.grad_two : p.grad_one, p, tile);
+    Collector<T, ALIGNED, Crew> collector(shared, OF_TWO ? p.grad_two : p.grad_one, p, tile);
     const auto request = [&](unsigned chunk) {
         if (chunk * CHUNK < tile.channels) {
             halo.request(chunk % STAGES);
@@ -206,15 +204,16 @@ __device__ __forceinline__ void gradient(const Backward<Planes<T>> &p, const Til
     await_previous();
 #pragma unroll
     for (int chunk = 0; chunk < Pipe::AHEAD; chunk++) request(chunk);
-    const Weights weights =
-        load_weights<OF_TWO, ALIGNED>(p, tile, shared + threadIdx.y * SIDE * TILE_PIXELS);
+    const auto weights =
+        load_weights<ROWS, OF_TWO, ALIGNED>(p, tile, shared + threadIdx.y * SIDE * TILE_PIXELS);
     Run start{};
     if (COMPARES) {
-        scale *= OF_TWO ? -2 : 2;
+        scale *= Slope::FACTOR;
 #pragma unroll
         for (int k = 0; k < ROWS * SIDE; k++)
 #pragma unroll
-            for (int i = 0; i < RUN; i++) start.at[i] -= 0.5f * weights.of[k / SIDE][k % SIDE][i];
+            for (int i = 0; i < RUN; i++)
+                start.at[i] += Slope::START * weights.of[k / SIDE][k % SIDE][i];
     }
 
     int chunk = 0;
@@ -224,14 +223,12 @@ __device__ __forceinline__ void gradient(const Backward<Planes<T>> &p, const Til
         halo.receive(stage);
         if (COMPARES) {
             centre.receive(stage);
-            // one >= two differs from one - two >= 0 between equal infinities; these stand-ins do
-            // not.
-            centre.replace_infinities(stage, OF_TWO ? NAN : FLT_MAX, OF_TWO ? -FLT_MAX : NAN);
+            centre.replace_infinities(stage, Slope::stand_in);
         }
         __syncthreads();
         request(chunk + Pipe::AHEAD);
         if (chunk > 0) collector.collect(chunk - 1, scale);
-        float *to = partial + (chunk & 1) * PARTIAL_FLOATS;
+        float *to = partial + (chunk & 1) * Crew::PARTIAL_FLOATS;
         // With the longer code for unaligned rows, unrolling would overflow the instruction cache.
         // Unrolled, it goes on into the zeros past the last channel: a test would add a fourth
         // copy.
@@ -240,9 +237,8 @@ __device__ __forceinline__ void gradient(const Backward<Planes<T>> &p, const Til
         for (int c = 0; c < CHUNK; c++) {
             if (!ALIGNED && c >= left) break;
             const int slot = stage * CHUNK + c, window = slot * Halo<WIDTH>::SIZE;
-            const Run sum =
-                weigh<COMPARES, OF_TWO>(centres + slot * TILE_PIXELS, first_window + window,
-                                        later_windows + window, weights, start);
+            const Run sum = weigh<Slope>(centres + slot * TILE_PIXELS, first_window + window,
+                                         later_windows + window, weights, start);
             store_pack<RUN>(to + c * WARPS * TILE_PIXELS, sum.at);
         }
     }
@@ -250,35 +246,55 @@ __device__ __forceinline__ void gradient(const Backward<Planes<T>> &p, const Til
     collector.collect(chunk - 1, scale);
 }
 
-template <typename Op, typename T, bool ALIGNED>
-__global__ void __launch_bounds__(WARPS *WARP, BLOCKS_PER_MULTIPROCESSOR)
+template <typename Op, typename T, bool ALIGNED, typename Crew>
+__global__ void __launch_bounds__(Crew::WARPS *WARP, Crew::BLOCKS)
     backward_tiles(const __grid_constant__ Backward<Planes<T>> p, Split split, float scale) {
-    constexpr bool COMPARES = std::is_same_v<Op, Distance>;
     unsigned column = blockIdx.x >> split.gradient_bits;
     const int first = split.groups > 1 ? peel(column, split.groups) * split.group_channels : 0;
     const Tile tile{blockIdx.z, int(blockIdx.y) * HEIGHT, int(column) * WIDTH, first,
                     min(int(p.channels) - first, split.group_channels)};
     if (blockIdx.x & split.gradient_bits || !p.grad_one)
-        gradient<COMPARES, true, ALIGNED>(p, tile, scale);
+        gradient<Slope<Op, true>, ALIGNED, Crew>(p, tile, scale);
     else
-        gradient<COMPARES, false, ALIGNED>(p, tile, scale);
+        gradient<Slope<Op, false>, ALIGNED, Crew>(p, tile, scale);
 }
 
-// The channels for each block with which the call ends soonest. Times are in units of what one warp
-// takes for one channel.
+// The channels for each block with which the call ends soonest. A block loads its weights in the
+// time of 6 channels, and waits for about one more with each that it computes.
+template <typename Crew>
 int64_t group_channels(const avk_call *call, int64_t blocks, int64_t channels) {
-    constexpr int LOADING_WEIGHTS = 10, SCHEDULERS = 4;
+    constexpr int LOADING_WEIGHTS = 6;
     int64_t best = channels, least = INT64_MAX;
-    for (int together = 1; together <= BLOCKS_PER_MULTIPROCESSOR; together++) {
+    for (int together = 1; together <= Crew::BLOCKS; together++) {
         const int64_t groups = together * device_of(call).multiprocessors / blocks;
         if (groups == 0) continue;
-        const int64_t each = avk_round_up(avk_ceil_div(channels, groups), CHUNK);
-        const int64_t time =
-            together * LOADING_WEIGHTS + each * avk_ceil_div(together * WARPS, SCHEDULERS);
+        const int64_t each = avk_round_up(avk_ceil_div(channels, groups), Crew::CHUNK);
+        const int64_t time = together * LOADING_WEIGHTS + each * (together + 1);
         if (time < least) least = time, best = each;
     }
     return best;
 }
+
+template <typename Desc>
+bool is_aligned(const Desc &op) {
+    for (const avk_tensor *tensor : {&op.grad_output, &op.one, &op.two, &op.grad_one, &op.grad_two})
+        if (!has_aligned_runs(*tensor)) return false;
+    return true;
+}
+
+// A block for each tile of each gradient, before the channels are split.
+struct Tiles {
+    unsigned both;
+    dim3 grid;
+
+    template <typename Desc>
+    explicit Tiles(const Desc &op)
+        : both(avk_present(&op.grad_one) && avk_present(&op.grad_two)),
+          grid(unsigned(avk_ceil_div(op.one.shape[3], WIDTH)) << both,
+               unsigned(avk_ceil_div(op.one.shape[2], HEIGHT)), unsigned(op.one.shape[0])) {}
+
+    int64_t count() const { return int64_t(grid.x) * grid.y * grid.z; }
+};
 
 template <typename Op>
 bool accepts(const avk_call *call) {
@@ -287,34 +303,46 @@ bool accepts(const avk_call *call) {
 }
 
 template <typename Op>
-avk_status run(const avk_call *call) {
+bool accepts_few(const avk_call *call) {
+    const auto &op = desc_of<typename Op::Backward>(call);
+    return accepts<Op>(call) && is_aligned(op) &&
+           Tiles(op).count() <= device_of(call).multiprocessors;
+}
+
+template <typename Op, bool ALIGNED, typename Crew>
+avk_status run_with(const avk_call *call) {
     const auto &op = desc_of<typename Op::Backward>(call);
     const Extent e(op.one, op.grad_output);
-    const unsigned both = avk_present(&op.grad_one) && avk_present(&op.grad_two);
-    dim3 grid{unsigned(avk_ceil_div(e.width, WIDTH)) << both,
-              unsigned(avk_ceil_div(e.height, HEIGHT)), unsigned(e.batch)};
-
-    const int64_t each = group_channels(call, int64_t(grid.x) * grid.y * grid.z, e.channels);
-    const Split split{both, unsigned(avk_ceil_div(e.channels, each)), int(each)};
-    grid.x *= split.groups;
-
-    bool aligned = true;
-    for (const avk_tensor *tensor : {&op.grad_output, &op.one, &op.two, &op.grad_one, &op.grad_two})
-        aligned = aligned && has_aligned_runs(*tensor);
-    const Launch how{
-        grid, {WARP, WARPS}, spreading_bytes(call, grid, SHARED_FLOATS * sizeof(float)), true};
+    const Tiles tiles(op);
+    const int64_t each = group_channels<Crew>(call, tiles.count(), e.channels);
+    const Split split{tiles.both, unsigned(avk_ceil_div(e.channels, each)), int(each)};
+    const dim3 grid{tiles.grid.x * split.groups, tiles.grid.y, tiles.grid.z};
+    const size_t shared_bytes = spreading_bytes(call, grid, Crew::SHARED_FLOATS * sizeof(float));
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
-        return launch(call, aligned ? backward_tiles<Op, T, true> : backward_tiles<Op, T, false>,
-                      how, Backward<Planes<T>>(op), split, 1.f / float(e.channels));
+        return launch(call, backward_tiles<Op, T, ALIGNED, Crew>,
+                      {grid, {WARP, Crew::WARPS}, shared_bytes, true}, Backward<Planes<T>>(op),
+                      split, 1.f / float(e.channels));
     });
 }
 
+template <typename Op>
+avk_status run(const avk_call *call) {
+    return is_aligned(desc_of<typename Op::Backward>(call)) ? run_with<Op, true, ThreeWarps>(call)
+                                                            : run_with<Op, false, ThreeWarps>(call);
+}
+
+template <typename Op>
+constexpr avk_kernel tiles{"tiles", AVK_UNIT_ROWS, accepts<Op>, nullptr, run<Op>};
+template <typename Op>
+constexpr avk_kernel few_tiles{"few_tiles", AVK_UNIT_ROWS, accepts_few<Op>, nullptr,
+                               run_with<Op, true, NineWarps>};
+
 } // namespace
 
-const avk_kernel costvol_backward_tiles{"tiles", AVK_UNIT_ROWS, accepts<Distance>, nullptr,
-                                        run<Distance>};
-const avk_kernel correlation_backward_tiles{"tiles", AVK_UNIT_ROWS, accepts<Product>, nullptr,
-                                            run<Product>};
+const avk_kernel costvol_backward_tiles = tiles<Distance>,
+                 costvol_backward_few_tiles = few_tiles<Distance>,
+                 correlation_backward_tiles = tiles<Product>,
+                 correlation_backward_few_tiles = few_tiles<Product>;
 
 } // namespace avk::volume

@@ -1,92 +1,121 @@
 // output[(dy, dx), y, x] = mean over c of compare(one[c, y, x], two[c, y+dy, x+dx]), for any
 // radius.
 //
-// A thread has a column of 4 pixels, one dx and up to 9 values of dy: 16 loads make its 36 pairs.
-// Neighbouring lanes take neighbouring columns, so loads and stores coalesce at any alignment with
-// no staging.
-#include "backends/cuda/ops/volume.cuh"
+// A thread has a column of `one`, as volume_columns.cuh describes, for one dx and one band. The
+// warps of a block take the channels in turn. A tiny image's time is all latency, so it gets short
+// columns, which make more threads, each with more channels in flight.
+#include "backends/cuda/ops/volume_columns.cuh"
 
 namespace avk::volume {
 namespace {
 
-constexpr int THREADS = 128, PIXELS = 4, OFFSETS = 9, REACH = PIXELS + OFFSETS - 1;
+// A column's pixels; the channels that a thread loads at once; the most warps in a block.
+struct Tall {
+    static constexpr int PIXELS = 4, AT_ONCE = 2, MOST_WARPS = 8;
+};
+struct Short {
+    static constexpr int PIXELS = 2, AT_ONCE = 4, MOST_WARPS = 16;
+};
 
-int64_t item_count(const Extent &e) {
-    return e.batch * avk_ceil_div(e.height, PIXELS) * avk_ceil_div(e.side, OFFSETS) * e.side *
-           e.width;
-}
+// The numbering of the columns, fastest index first. The batch comes last.
+struct Items {
+    Divisor width, side, bands, down;
+    int64_t count;
 
-template <typename Op, typename T>
-__global__ void __launch_bounds__(THREADS)
-    forward_columns(Forward<Planes<T>> p, unsigned count, float scale) {
-    unsigned n = blockIdx.x * THREADS + threadIdx.x;
-    if (n >= count) return;
-    const int x = peel<unsigned>(n, p.width), dx = peel<unsigned>(n, p.side);
-    const int first_dy = peel<unsigned>(n, (p.side + OFFSETS - 1) / OFFSETS) * OFFSETS;
-    const int top = peel<unsigned>(n, (p.height + PIXELS - 1) / PIXELS) * PIXELS;
-    const int rows = min(PIXELS, p.height - top), offsets = min(OFFSETS, p.side - first_dy);
+    Items(const Extent &e, int pixels)
+        : width(e.width), side(e.side), bands(avk_ceil_div(e.side, OFFSETS)),
+          down(avk_ceil_div(e.height, pixels)),
+          count(e.batch * down.value * bands.value * e.side * e.width) {}
 
-    // Bit i tells whether row i of the column of `two` is read.
+    int64_t blocks() const { return avk_ceil_div(count, WARP); }
+};
+
+template <typename Op, typename T, typename Shape>
+__global__ void __launch_bounds__(Shape::MOST_WARPS *WARP)
+    forward_columns(const __grid_constant__ Forward<Planes<T>> p, Items items, float scale) {
+    constexpr int PIXELS = Shape::PIXELS, AT_ONCE = Shape::AT_ONCE, REACH = PIXELS + OFFSETS - 1;
+    unsigned n = blockIdx.x * WARP + threadIdx.x;
+    const bool exists = n < items.count;
+    const int x = items.width.peel(n), dx = items.side.peel(n);
+    const int first_dy = items.bands.peel(n) * OFFSETS, top = items.down.peel(n) * PIXELS;
+    const int offsets = min(OFFSETS, p.side - first_dy);
     const int two_x = x + dx - p.side / 2, two_top = top + first_dy - p.side / 2;
-    unsigned inside = 0;
-#pragma unroll
-    for (int i = 0; i < REACH; i++)
-        inside |= (i < rows + offsets - 1 && p.holds(two_top + i, two_x)) << i;
+    const unsigned one_rows = exists ? rows_inside(p, top, x, PIXELS) : 0;
+    const unsigned two_rows = exists ? rows_inside(p, two_top, two_x, PIXELS + offsets - 1) : 0;
     const T *one = p.one.at(n, 0, top, x), *two = signed_at(p.two, n, 0, two_top, two_x);
 
     await_previous();
     float sums[OFFSETS][PIXELS] = {};
-#pragma unroll 2
-    for (int c = 0; c < int(p.channels); c++) {
-        const T *one_plane = advance(one, c, p.one.plane_bytes),
-                *two_plane = advance(two, c, p.two.plane_bytes);
-        T ones[PIXELS], twos[REACH];
+    for (int first = threadIdx.y; first < int(p.channels); first += AT_ONCE * blockDim.y) {
+        // Channels past the last are zeros, which add nothing.
+        T ones[AT_ONCE][PIXELS], twos[AT_ONCE][REACH];
 #pragma unroll
-        for (int i = 0; i < PIXELS; i++)
-            ones[i] = i < rows ? *advance(one_plane, i, p.one.row_bytes) : T{};
+        for (int k = 0; k < AT_ONCE; k++) {
+            const int c = first + k * blockDim.y;
+            const bool real = k == 0 || c < int(p.channels);
+            load_column(ones[k], advance(one, c, p.one.plane_bytes), p.one.row_bytes,
+                        real ? one_rows : 0);
+            load_column(twos[k], advance(two, c, p.two.plane_bytes), p.two.row_bytes,
+                        real ? two_rows : 0);
+        }
 #pragma unroll
-        for (int i = 0; i < REACH; i++)
-            twos[i] = inside >> i & 1 ? *advance(two_plane, i, p.two.row_bytes) : T{};
+        for (int k = 0; k < AT_ONCE; k++)
 #pragma unroll
-        for (int dy = 0; dy < OFFSETS; dy++)
+            for (int dy = 0; dy < OFFSETS; dy++)
 #pragma unroll
-            for (int i = 0; i < PIXELS; i++)
-                sums[dy][i] = Op::add(sums[dy][i], float(ones[i]), float(twos[i + dy]));
+                for (int i = 0; i < PIXELS; i++)
+                    sums[dy][i] = Op::add(sums[dy][i], float(ones[k][i]), float(twos[k][i + dy]));
     }
-
     T *to = p.output.at(n, first_dy * p.side + dx, top, x);
-#pragma unroll
-    for (int dy = 0; dy < OFFSETS; dy++, to = advance(to, p.side, p.output.plane_bytes))
-#pragma unroll
-        for (int i = 0; i < PIXELS; i++)
-            if (dy < offsets && i < rows)
-                *advance(to, i, p.output.row_bytes) = T(sums[dy][i] * scale);
+    store_columns<T>(sums, scale, {p.output, to, offsets, p.side, one_rows});
 }
 
-template <typename Op>
+// As many warps as have channels to load, until the device is full.
+template <typename Shape>
+unsigned warps_for(const avk_call *call, const Items &items, int64_t channels) {
+    constexpr int WARPS_EACH = 16;
+    const int64_t room = device_of(call).multiprocessors * WARPS_EACH / items.blocks();
+    const int64_t useful = avk_min(avk_ceil_div(channels, Shape::AT_ONCE), Shape::MOST_WARPS);
+    return unsigned(avk_min(avk_max(room, 1), useful));
+}
+
+template <typename Op, typename Shape>
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<typename Op::Forward>(call);
-    return call->dtype != AVK_FLOAT64 && fits_planes(op.one) && fits_planes(op.two) &&
-           fits_planes(op.output) && item_count(Extent(op.one, op.output)) <= INT32_MAX;
+    if (call->dtype == AVK_FLOAT64 || !fits_planes(op.one) || !fits_planes(op.two) ||
+        !fits_planes(op.output))
+        return false;
+    const Items items(Extent(op.one, op.output), Shape::PIXELS);
+    if constexpr (std::is_same_v<Shape, Short>)
+        return items.blocks() <= 2 * device_of(call).multiprocessors;
+    return items.count <= INT32_MAX - WARP;
 }
 
-template <typename Op>
+template <typename Op, typename Shape>
 avk_status run(const avk_call *call) {
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
         const Forward<Planes<T>> p(desc_of<typename Op::Forward>(call));
-        const int64_t count = item_count(p);
-        return launch(call, forward_columns<Op, T>,
-                      {unsigned(avk_ceil_div(count, THREADS)), THREADS, 0, true}, p,
-                      unsigned(count), 1.f / float(p.channels));
+        const Items items(p, Shape::PIXELS);
+        const unsigned warps = warps_for<Shape>(call, items, p.channels);
+        const Launch how{unsigned(items.blocks()),
+                         {WARP, warps},
+                         warps * SHARE_BYTES<OFFSETS, Shape::PIXELS>,
+                         true};
+        return launch(call, forward_columns<Op, T, Shape>, how, p, items, 1.f / float(p.channels));
     });
+}
+
+template <typename Op, typename Shape>
+constexpr avk_kernel kernel(const char *name) {
+    return {name, AVK_UNIT_ROWS, accepts<Op, Shape>, nullptr, run<Op, Shape>};
 }
 
 } // namespace
 
-const avk_kernel costvol_columns{"columns", AVK_UNIT_ROWS, accepts<Distance>, nullptr,
-                                 run<Distance>};
-const avk_kernel correlation_columns{"columns", AVK_UNIT_ROWS, accepts<Product>, nullptr,
-                                     run<Product>};
+constexpr avk_kernel costvol_columns = kernel<Distance, Tall>("columns"),
+                     costvol_short_columns = kernel<Distance, Short>("short_columns"),
+                     correlation_columns = kernel<Product, Tall>("columns"),
+                     correlation_short_columns = kernel<Product, Short>("short_columns");
 
 } // namespace avk::volume

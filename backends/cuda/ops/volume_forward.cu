@@ -8,7 +8,7 @@
 // An image with too few tiles to fill the device is split further. Three blocks may each compute a
 // part of a tile's rows of offsets; and blocks may each take a group of its channels, whose sums a
 // second kernel adds up.
-#include "backends/cuda/ops/volume_tile.cuh"
+#include "backends/cuda/ops/volume_sums.cuh"
 
 namespace avk::volume {
 namespace {
@@ -39,32 +39,6 @@ struct Split {
                           threadIdx.x * RUN);
     }
 };
-
-using Sums = float[SIDE][RUN];
-
-template <typename Op>
-__device__ __forceinline__ void add_channel(Sums &sums, const float *centre, const float *window) {
-    const Run one = load_pack<RUN>(centre);
-    const auto two = load_pack<REACH>(window);
-#pragma unroll
-    for (int k = 0; k < REACH; k++)
-#pragma unroll
-        for (int i = 0; i < RUN; i++)
-            if (const int dx = k - i; dx >= 0 && dx < SIDE)
-                sums[dx][i] = Op::add(sums[dx][i], one.at[i], two.at[k]);
-}
-
-template <int WIDTH, typename T>
-__device__ void store_by_run(const Forward<Planes<T>> &p, const Tile &tile, int turn,
-                             const Sums &sums) {
-    const Seat<WIDTH> seat;
-    const int y = tile.top + seat.y, x = tile.left + seat.x;
-    if (!p.holds(y, x)) return;
-    T *to = p.output.at(tile.n, offset_row(turn, seat.y) * SIDE, y, x);
-#pragma unroll
-    for (int dx = 0; dx < SIDE; dx++)
-        Words<T, RUN, Reuse::NONE>::store(advance(to, dx, p.output.plane_bytes), sums[dx]);
-}
 
 // The warp's sums pass through `planes`, so that neighbouring lanes store neighbouring pixels.
 template <int WIDTH, typename T>
@@ -145,10 +119,7 @@ __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_FOR<T>)
     if (!ALIGNED && !aligned_output) __syncthreads();
     if (!computes) return;
 
-#pragma unroll
-    for (auto &run : sums)
-#pragma unroll
-        for (float &sum : run) sum *= scale;
+    scale_sums(sums, scale);
     if (split.groups > 1) {
         float *to = split.run_at(column, group, 0, turn);
 #pragma unroll

@@ -6,8 +6,6 @@
 // the 36 pairs of a row of offsets.
 #pragma once
 
-#include <initializer_list>
-
 #include "backends/cuda/ops/volume.cuh"
 #include "backends/cuda/words.cuh"
 
@@ -212,7 +210,8 @@ class Feeder {
     }
 
     // Replaces the infinities that this thread received.
-    __device__ void replace_infinities(int stage, float positive, float negative) {
+    __device__ void replace_infinities(int stage, float stand_in(float)) {
+        if (!works) return;
         float size = 0;
 #pragma unroll
         for (int i = 0; i < TURNS * PIECES; i++)
@@ -223,7 +222,7 @@ class Feeder {
 #pragma unroll 1
         for (int i = 0; i < TURNS * RUN; i++) {
             float &value = slot(stage, i / RUN, i % RUN / PIECE)[i % PIECE];
-            if (isinf(value)) value = value > 0 ? positive : negative;
+            value = stand_in(value);
         }
     }
 };
