@@ -11,7 +11,7 @@ function(avk_add_part name)
 endfunction()
 
 file(GLOB core_sources CONFIGURE_DEPENDS core/*.c core/ops/*.c)
-avk_add_part(core ${core_sources})
+avk_add_part(core ${core_sources} core/os/posix.c)
 
 include(backends/cpu/backend.cmake)
 if(AVK_WITH_CUDA)

@@ -11,8 +11,8 @@ extern "C" {
 
 #include "core/error.h"
 #include "core/op_list.h"
-#include "core/ops/shared.h"
 #include "core/os.h"
+#include "core/sized.h"
 #include "core/tensor.h"
 
 /* Workspace, and each tensor that the core stages or packs, starts on a multiple of this. */
@@ -28,7 +28,7 @@ typedef struct avk_device {
  *   - every tensor is in the device's memory and has elements, and some output is present;
  *   - a pointer's offset has been added to it, so only a cl_mem has an offset;
  *   - a dimension of size 1 has stride 1 if it is the last, and otherwise 0;
- *   - ops that take any rank are folded to the ranks that core/ops/shared.h gives.
+ *   - ops that take any rank are folded to the ranks that core/ops/<op>.h gives.
  * During `accepts` and `workspace`, an address tells its alignment and nothing else. */
 typedef struct avk_call {
     const void *desc;

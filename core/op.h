@@ -20,7 +20,7 @@ typedef struct avk_op_entry {
     avk_scalar scalars[AVK_MAX_SCALARS + 1];
     /* The rules that the lists cannot state, for a descriptor that meets theirs. May be NULL. */
     avk_status (*check)(const void *desc);
-    /* For ops of any rank: views the "*" operands as core/ops/shared.h says, or returns false and
+    /* For ops of any rank: views the "*" operands as core/ops/<op>.h says, or returns false and
      * leaves rubbish where their strides prevent it. Dense operands always fold. */
     bool (*fold)(void *desc);
     /* As in avk_plan, for a descriptor that is not yet folded. */

@@ -1,4 +1,4 @@
-/* All that the library asks of the operating system. A port replaces this header and os.c. */
+/* All that the library asks of the operating system. Each system has its file in os/. */
 #ifndef AVK_CORE_OS_H
 #define AVK_CORE_OS_H
 

@@ -64,4 +64,14 @@ typedef struct avk_shape_text {
 } avk_shape_text;
 avk_shape_text avk_format_shape(const avk_tensor *tensor);
 
+/* The height and width of any image are at most this, so coordinates fit an int. */
+#define AVK_MAX_SIDE (1 << 30)
+
+/* The side of a square of `planes` offsets or taps, rounded down. */
+static inline int avk_square_side(int64_t planes) {
+    int side = 1;
+    while ((int64_t)(side + 1) * (side + 1) <= planes) side++;
+    return side;
+}
+
 #endif

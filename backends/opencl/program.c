@@ -1,4 +1,8 @@
 #include "backends/opencl/program.h"
+#include "core/ops/alias_free_snake.h"
+#include "core/ops/denoise_step.h"
+#include "core/ops/balancer.h"
+#include "core/ops/softsplat.h"
 
 #include <avkern/opencl.h>
 #include <stdio.h>

@@ -6,6 +6,7 @@
  * neither a large mean nor a large scale costs accuracy; the conversion hides behind the loads. The
  * second pass walks backwards, to find the end of x still in the cache. */
 #include "backends/cpu/ops/kernel.h"
+#include "core/ops/balancer.h"
 
 enum {
     BLOCK = 1 << 16,   /* elements */

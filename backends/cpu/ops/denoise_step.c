@@ -2,6 +2,7 @@
  *
  * Memory is the only cost. An item is a piece of a row. */
 #include "backends/cpu/ops/kernel.h"
+#include "core/ops/denoise_step.h"
 
 enum { PIECE = 4096 };
 

@@ -1,5 +1,6 @@
 /* The alias-free Snake: upsample, s = u + sin^2(a u) / b, downsample. snake.h gives the tiling. */
 #include "backends/cpu/ops/snake.h"
+#include "core/ops/alias_free_snake.h"
 
 enum { COST_PER_VECTOR = 70 };
 

@@ -11,6 +11,7 @@
 
 #include "backends/cpu/ops/kernel.h"
 #include "backends/cpu/simd/functions.h"
+#include "core/ops/alias_free_snake.h"
 
 enum {
     PHASES = 2,

@@ -7,6 +7,7 @@
  * snake.h gives the tiling. The sums for a and b are float within a block and double beyond, and
  * each segment has its own, so their order is fixed. */
 #include "backends/cpu/ops/snake.h"
+#include "core/ops/alias_free_snake.h"
 
 enum { COST_PER_VECTOR = 110, REACH = 3 };
 

@@ -6,6 +6,7 @@
  * only this of each target pixel:
  *     gain = 1 / divisor        drag = sum over c of grad[c] output[c] */
 #include "backends/cpu/ops/softsplat.h"
+#include "core/ops/softsplat.h"
 
 typedef struct job {
     const splatting *splat;

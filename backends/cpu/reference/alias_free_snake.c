@@ -1,4 +1,5 @@
 #include "backends/cpu/reference/reference.h"
+#include "core/ops/alias_free_snake.h"
 
 enum { TAPS = AVK_SNAKE_TAPS, CENTRE = 5, COST_PER_SAMPLE = 400 };
 

@@ -1,4 +1,5 @@
 #include "backends/cpu/reference/reference.h"
+#include "core/ops/balancer.h"
 
 enum { COST_PER_ELEMENT = 60 };
 

@@ -1,4 +1,5 @@
 #include "backends/cpu/reference/reference.h"
+#include "core/ops/denoise_step.h"
 
 enum { COST = 40 };
 

@@ -1,4 +1,5 @@
 #include "backends/cpu/reference/reference.h"
+#include "core/ops/softsplat.h"
 
 enum { CORNERS = 4, COST_PER_PIXEL = 200 };
 

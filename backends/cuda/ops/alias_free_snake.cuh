@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/tensor.cuh"
+#include "core/ops/alias_free_snake.h"
 
 namespace avk::snake {
 

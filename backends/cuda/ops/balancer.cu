@@ -2,6 +2,7 @@
 // passes over the data. balancer.cuh has the outline.
 #include "backends/cuda/ops/balancer.cuh"
 #include "backends/cuda/reduce.cuh"
+#include "core/ops/balancer.h"
 
 namespace avk::balancer {
 namespace {

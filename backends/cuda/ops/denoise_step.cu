@@ -5,6 +5,7 @@
 // thread 16 bytes of it from each operand; where rows are not aligned, as many single elements, a
 // block's width apart.
 #include "backends/cuda/tensor.cuh"
+#include "core/ops/denoise_step.h"
 
 namespace avk {
 namespace {

@@ -13,6 +13,7 @@
 #include <initializer_list>
 
 #include "backends/cuda/planes.cuh"
+#include "core/ops/softsplat.h"
 
 namespace avk::splat {
 

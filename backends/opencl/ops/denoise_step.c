@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "backends/opencl/program.h"
+#include "core/ops/denoise_step.h"
 
 extern const char avk_denoise_step_cl[];
 static const avk_cl_program program = {"denoise_step", {avk_denoise_step_cl}};
