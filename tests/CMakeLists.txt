@@ -1,5 +1,5 @@
 # The kit and the cases, which the benchmark shares.
-file(GLOB kit_sources CONFIGURE_DEPENDS kit/*.c cases/*.c)
+file(GLOB kit_sources CONFIGURE_DEPENDS kit/*.c ops/*/case.c)
 add_library(avkern_kit STATIC ${kit_sources})
 target_include_directories(avkern_kit PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(avkern_kit PUBLIC avkern m)

@@ -1,5 +1,5 @@
 /* An op's test definition: how to make its problems, which to run, and how close a result must be.
- * An op and its backward share one file in tests/cases/. */
+ * An op and its backward share one file in tests/ops/<op>/case.c. */
 #ifndef KIT_CASE_H
 #define KIT_CASE_H
 
