@@ -10,18 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from avkern import _native
 from avkern._devices import Device, devices, use
-from avkern._functions import (
-    adacof,
-    alias_free_snake,
-    balance,
-    balancer_backward,
-    correlation,
-    costvol,
-    denoise_step,
-    distance_transform,
-    sepconv,
-    softsplat,
-)
+from avkern.ops.adacof import adacof
+from avkern.ops.alias_free_snake import alias_free_snake
+from avkern.ops.balancer import balance, balancer_backward
+from avkern.ops.denoise_step import denoise_step
+from avkern.ops.distance_transform import distance_transform
+from avkern.ops.sepconv import sepconv
+from avkern.ops.softsplat import softsplat
+from avkern.ops.volume import correlation, costvol
 
 if TYPE_CHECKING:
     from avkern.patching import patch as patch

@@ -190,6 +190,6 @@ def is_deterministic() -> bool:
     return False
 
 
-def balance(x: Any, scalars: Scalars) -> Any:
-    """Without a backward pass, the Balancer is the identity."""
+def identity(x: Any, backward: Op, scalars: Scalars) -> Any:
+    """These arrays have no backward pass."""
     return x

@@ -35,6 +35,8 @@ class Output(NamedTuple):
 class Op:
     """An entry of the table. Its inputs and scalars are passed in the table's order."""
 
+    unrepeatable: tuple[str, ...] = ()  # see _dispatch.declare
+
     def __init__(
         self, index: int, name: str, operands: list[Operand], scalars: list[tuple[str, bool]]
     ) -> None:

@@ -138,8 +138,9 @@ def _differentiate(ctx: Any, grad: Any) -> list[Any]:
     for at, operand in enumerate(op.inputs):
         if needs[at] and at not in writes:
             raise NotImplementedError(f"{op.name} has no gradient for {operand.name}; detach it")
-    if op.name == "adacof" and needs[0] and not _runs_on_the_cpu(grad, ctx.host_device):
-        _alert_not_deterministic("adacof's gradient for its input")
+        is_unrepeatable = needs[at] and operand.name in op.unrepeatable
+        if is_unrepeatable and not _runs_on_the_cpu(grad, ctx.host_device):
+            _alert_not_deterministic(f"{op.name}'s gradient for its {operand.name}")
 
     saved = ctx.saved_tensors
     inputs = tuple(grad if at is None else saved[index] for index, at in enumerate(reads))
@@ -212,27 +213,26 @@ for _op in OPS.values():
     _register_autograd(_op)
 
 
-class _Balance(torch.autograd.Function):
+class _Identity(torch.autograd.Function):
     """Not an operator, since one that returns its input would have to copy it."""
 
     @staticmethod
-    def forward(ctx: Any, x: torch.Tensor, scalars: Scalars, host_device: str) -> torch.Tensor:
-        ctx.scalars, ctx.host_device = scalars, host_device
+    def forward(ctx: Any, x: torch.Tensor, name: str, scalars: Scalars, host_device: str) -> Any:
+        ctx.name_of_op, ctx.scalars, ctx.host_device = name, scalars, host_device
         ctx.save_for_backward(x)
         return x.view_as(x)
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
-        op, inputs = OPS["balancer_backward"], (ctx.saved_tensors[0], grads[0])
-        return call(op, inputs, ctx.scalars, None, ctx.host_device), None, None
+        op, inputs = OPS[ctx.name_of_op], (ctx.saved_tensors[0], grads[0])
+        return call(op, inputs, ctx.scalars, None, ctx.host_device), None, None, None
 
 
-def balance(x: torch.Tensor, scalars: Scalars) -> Any:
-    if not -x.ndim <= scalars[-1] < x.ndim:
-        raise ValueError(f"balance: channel_dim is {scalars[-1]}, but x has {x.ndim} dimensions")
+def identity(x: torch.Tensor, backward: Op, scalars: Scalars) -> Any:
+    """`x`, whose gradient is what `backward` makes of `x` and the gradient that arrives."""
     if not (x.requires_grad and torch.is_grad_enabled()):
         return x
-    return _Balance.apply(x, scalars, _devices.chosen)
+    return _Identity.apply(x, backward.name, scalars, _devices.chosen)
 
 
 def as_floating(mask: torch.Tensor) -> torch.Tensor:

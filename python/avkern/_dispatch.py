@@ -1,0 +1,41 @@
+"""What the files in `ops` are written with: declaring an op, and calling it on any arrays."""
+
+import sys
+from typing import Any, TypeVar
+
+from avkern import _arrays
+from avkern._table import OPS, Op
+
+Array = TypeVar("Array")
+
+
+def declare(name: str, *, unrepeatable: tuple[str, ...] = ()) -> Op:
+    """The table's entry, told what only its Python function knows.
+
+    Args:
+        unrepeatable: The inputs whose gradients a GPU sums in no fixed order.
+    """
+    op = OPS[name]
+    op.unrepeatable = unrepeatable
+    return op
+
+
+def layer_of(array: object) -> Any:
+    """The module that serves this kind of array. torch.compile traces through the import."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(array, torch.Tensor):
+        return _arrays
+    import avkern.torch._calls
+
+    return avkern.torch._calls
+
+
+def choice(op: Op, name: str, value: str, choices: tuple[str, ...]) -> int:
+    if value not in choices:
+        raise ValueError(f"{op.name}: {name} is {value!r}, expected one of {', '.join(choices)}")
+    return choices.index(value)
+
+
+def call(op: Op, inputs: tuple[Array | None, ...], *scalars: float) -> Array:
+    """Takes the inputs and the scalars in the table's order."""
+    return layer_of(inputs[0]).call(op, inputs, scalars)  # type: ignore[no-any-return]

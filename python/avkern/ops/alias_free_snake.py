@@ -1,0 +1,32 @@
+"""BigVGAN's anti-aliased activation."""
+
+from avkern._dispatch import Array, call, declare
+
+_OP = declare("alias_free_snake")
+
+
+def alias_free_snake(
+    x: Array,
+    alpha: Array,
+    beta: Array | None = None,
+    up: Array | None = None,
+    down: Array | None = None,
+    logscale: bool = True,
+) -> Array:
+    """BigVGAN's anti-aliased activation, with gradients for `x`, `alpha` and `beta`.
+
+    Each row is upsampled twofold, passed through `u + sin(a * u)**2 / (b + 1e-9)` and downsampled.
+    The parameters are float32 or of `x`'s type, and on `x`'s device or the CPU.
+
+    Args:
+        x: `[N, C, T]`.
+        alpha: `[C]`, which gives a.
+        beta: `[C]`, which gives b; by default `alpha`.
+        up: The `[12]` taps of the upsampling filter; by default the standard Kaiser filter.
+        down: The same for downsampling.
+        logscale: Whether a and b are `exp(alpha)` and `exp(beta)`, or the values as they are.
+
+    Returns:
+        `[N, C, T]`.
+    """
+    return call(_OP, (x, alpha, beta, up, down), 0 if logscale else 1)
