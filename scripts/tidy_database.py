@@ -17,7 +17,7 @@ def cuda_command(words: list[str], file: str) -> list[str]:
         pathlib.Path(next(word for word in words if word.endswith("nvcc"))).resolve().parents[1]
     )
     flags = [word for word in words if word.startswith(("-I", "-D"))]
-    language = ["-x", "cuda", "--cuda-host-only", f"--cuda-path={toolkit}", "-std=c++17"]
+    language = ["-x", "cuda", "--cuda-host-only", f"--cuda-path={toolkit}", "-std=c++20"]
     return ["clang++", *language, "-Wno-unknown-cuda-version", *flags, file]
 
 

@@ -1,0 +1,111 @@
+// grad_vertical[i,y,x] = sum over c, j of (grad[c,y,x] horizontal[j,y,x]) input[c,y+i,x+j], and
+// grad_horizontal likewise with the axes exchanged.
+//
+// Tiled as tiled/mainloop.cuh describes, with runs along the axis whose gradient is wanted. A block
+// has one chunk of it, whose sums its threads hold while they walk all lines and all channels, so
+// nothing is summed across threads.
+#include "backends/cuda/ops/sepconv/tiled/mainloop.cuh"
+
+namespace avk {
+namespace tiled {
+namespace {
+
+constexpr int RUN = 4, RESIDENT_BLOCKS = 2;
+
+template <typename T, Axis AXIS, int TAPS, int GROUP>
+__global__ void __launch_bounds__(Patch<AXIS, TAPS, RUN, GROUP>::THREADS, RESIDENT_BLOCKS)
+    sepconv_tap_gradient(Planes<T> input, Planes<T> other_taps, Planes<T> grad_output,
+                         Planes<T> grad_taps, bool aligned, Sizes sizes, Grid grid) {
+    constexpr int AHEAD = TAPS == SHORT_CHUNK ? 5 : 3; // lines whose taps are on their way
+    const Block block(grid);
+    const Run<AXIS, RUN> run(block, sizes);
+    const Chunk<TAPS> chunk(block.part, sizes.along);
+    float sums[TAPS][RUN] = {};
+
+    await_previous();
+    for (int first_channel = 0; first_channel < sizes.channels; first_channel += GROUP)
+        for (int first_line = 0; first_line < sizes.across; first_line += BAND) {
+            const Patch<AXIS, TAPS, RUN, GROUP> patch(first_line, sizes);
+            const RunView<T, RUN> held(grad_output, block.n, 0, run);
+            RunView<T, RUN> streamed(other_taps, block.n, first_line, run);
+            T loaded[GROUP][RUN], coming[AHEAD][RUN] = {};
+            patch.fill(input, block, sizes, first_channel, chunk.first);
+#pragma unroll
+            for (int c = 0; c < GROUP; c++)
+                held.load(min(first_channel + c, sizes.channels - 1), loaded[c]);
+            patch.fetch(streamed, patch.lines, coming);
+            float grads[GROUP][RUN];
+#pragma unroll
+            for (int c = 0; c < GROUP; c++)
+#pragma unroll
+                for (int p = 0; p < RUN; p++)
+                    grads[c][p] = first_channel + c < sizes.channels ? float(loaded[c][p]) : 0.f;
+
+            patch.walk(streamed, coming, run, [&](const auto *values, const float *weights) {
+#pragma unroll
+                for (int c = 0; c < GROUP; c++)
+#pragma unroll
+                    for (int p = 0; p < RUN; p++) {
+                        const float factor = grads[c][p] * weights[p];
+#pragma unroll
+                        for (int k = 0; k < TAPS; k++)
+                            sums[k][p] = fmaf(factor, values[c].at[p + k], sums[k][p]);
+                    }
+            });
+        }
+
+    const RunView<T, RUN> result(grad_taps, block.n, chunk.first, run, aligned);
+#pragma unroll
+    for (int k = 0; k < TAPS; k++)
+        if (k >= chunk.repeated) result.store(k, sums[k]);
+}
+
+template <Axis AXIS>
+avk_status run_tap_gradient(const avk_call *call, const avk_tensor &result,
+                            const avk_tensor &other_taps) {
+    if (!avk_present(&result)) return AVK_OK;
+    const auto &op = desc_of<avk_sepconv_backward_desc>(call);
+    const Sizes sizes(op.input, result, other_taps);
+    return with_type_and_group(call, sizes.channels, [&](auto type, auto group) {
+        constexpr int GROUP = group();
+        const auto in_chunks = [&](auto chunk) {
+            const Grid grid(result, avk_ceil_div(sizes.along, chunk()));
+            return launch(call, sepconv_tap_gradient<decltype(type), AXIS, chunk(), GROUP>,
+                          Patch<AXIS, chunk(), RUN, GROUP>::launch(grid, sizes), op.input,
+                          other_taps, op.grad_output, result,
+                          avk_rows_aligned(&result, RUN * sizeof type), sizes, grid);
+        };
+        return sizes.along < MEDIUM_CHUNK ? in_chunks(Constant<SHORT_CHUNK>{})
+                                          : in_chunks(Constant<MEDIUM_CHUNK>{});
+    });
+}
+
+bool accepts(const avk_call *call) {
+    const auto &op = desc_of<avk_sepconv_backward_desc>(call);
+    for (const avk_tensor *tensor : {&op.input, &op.vertical, &op.horizontal, &op.grad_output,
+                                     &op.grad_input, &op.grad_vertical, &op.grad_horizontal})
+        if (!fits_planes(*tensor)) return false;
+    for (const avk_tensor *taps : {&op.grad_vertical, &op.grad_horizontal})
+        if (avk_present(taps) &&
+            (taps->shape[1] < SHORT_CHUNK || Grid(*taps, taps->shape[1]).blocks > MAX_GRID_X))
+            return false;
+    return call->dtype != AVK_FLOAT64 && !op.compensated &&
+           Grid(op.input, op.input.shape[1], INPUT_ROWS).blocks <= MAX_GRID_X;
+}
+
+avk_status run(const avk_call *call) {
+    const auto &op = desc_of<avk_sepconv_backward_desc>(call);
+    AVK_TRY(run_tap_gradient<DOWN>(call, op.grad_vertical, op.horizontal));
+    AVK_TRY(run_tap_gradient<RIGHT>(call, op.grad_horizontal, op.vertical));
+    if (!avk_present(&op.grad_input)) return AVK_OK;
+    const bool small = avk_max(op.vertical.shape[1], op.horizontal.shape[1]) <= MEDIUM_CHUNK;
+    return small ? run_input_strips(call) : run_input_gradient(call);
+}
+
+} // namespace
+} // namespace tiled
+
+extern const avk_kernel sepconv_backward_tiled{"tiled", AVK_UNIT_ROWS, tiled::accepts, nullptr,
+                                               tiled::run};
+
+} // namespace avk

@@ -1,0 +1,130 @@
+// Gathers what lands on each output pixel, from the index.
+//
+// A block takes a tile of cells, a thread to each, and a group of channels. The thread walks its
+// list, reading each source once and keeping sums for the cell's four corners. Corners then meet:
+// across by a shuffle, down through shared memory. The tile's first row and column only give, so
+// neighbouring tiles overlap by one cell.
+#pragma once
+
+#include "backends/cuda/ops/softsplat/problem.cuh"
+
+namespace avk::softsplat {
+
+constexpr int CELL_ROWS = 8, GATHER_THREADS = CELL_ROWS * WARP;
+constexpr int PIXELS_ACROSS = WARP - 1, PIXELS_DOWN = CELL_ROWS - 1;
+
+// The channels that one walk of a list serves.
+constexpr int FEW_CHANNELS = 4, MANY_CHANNELS = 8;
+
+// The blocks that a multiprocessor should hold, which limits their registers. sm_75 has room for 4.
+template <typename Real>
+constexpr int gathering_blocks([[maybe_unused]] int group) {
+    if (sizeof(Real) > sizeof(float)) return 1;
+#if __CUDA_ARCH__ >= 800
+    if (group == FEW_CHANNELS) return 5;
+#endif
+    return 4;
+}
+
+// The grid runs over groups of channels, then tiles, then the batch.
+struct Tiling {
+    unsigned groups, across, down;
+
+    template <typename Real>
+    explicit Tiling(const Index<Real> &index)
+        : groups(unsigned(avk_ceil_div(avk_max(index.channels, 1), MANY_CHANNELS))),
+          across(unsigned(avk_ceil_div(index.width, PIXELS_ACROSS))),
+          down(unsigned(avk_ceil_div(index.height, PIXELS_DOWN))) {}
+
+    Launch launch(int64_t batch) const {
+        return {unsigned(batch * groups * across * down), {WARP, CELL_ROWS}, 0, true};
+    }
+};
+
+// Whether the grids can be launched. Only billions of tiny images or channels make too many blocks.
+inline bool fits_grids(const avk_tensor &input) {
+    const int64_t *shape = input.shape;
+    const int64_t rows = avk_max(shape[2], avk_ceil_div(shape[1], MANY_CHANNELS) *
+                                               avk_ceil_div(shape[2], PIXELS_DOWN));
+    return shape[0] * rows * avk_ceil_div(shape[3], PIXELS_ACROSS) <= MAX_GRID_X;
+}
+
+// The thread's channels and cell, and the output pixel at the cell's first corner.
+template <typename Real>
+struct Seat {
+    unsigned n, group;
+    Word<Real> first;
+    int count, y, x;
+    bool has_cell, has_pixel;
+
+    __device__ Seat(const Index<Real> &index, const Tiling &tiling) : n(blockIdx.x) {
+        group = divmod(n, tiling.groups);
+        first = Word<Real>(group) * MANY_CHANNELS;
+        count = int(min(index.channels - first, Word<Real>(MANY_CHANNELS)));
+        x = divmod(n, tiling.across) * PIXELS_ACROSS + threadIdx.x - 1;
+        y = divmod(n, tiling.down) * PIXELS_DOWN + threadIdx.y - 1;
+        has_cell = y < index.height && x < index.width;
+        has_pixel = has_cell && threadIdx.x > 0 && threadIdx.y > 0;
+    }
+};
+
+// Adds what lands in the thread's cell to each corner's sums: GROUP channels, then the weight.
+template <int GROUP, typename Real, typename Tensor>
+__device__ __forceinline__ void sum_cell(const Index<Real> &index, const Seat<Real> &seat,
+                                         const Tensor &input, Corners<Real> (&sums)[GROUP + 1]) {
+    const Word<Real> at = index.cell_at(seat.n, seat.y + 1, seat.x + 1);
+    const Cell<Real> cell = index.cells[at];
+    if (cell.count > LONGEST_LIST) {
+        const Corners<Real> *record = index.sums + index.record(index.crowd_of[at]);
+#pragma unroll
+        for (int c = 0; c < GROUP; c++)
+            if (c < seat.count) sums[c] = (record + seat.first)[c];
+        sums[GROUP] = record[index.channels];
+        return;
+    }
+    Word<Real> name = cell.first;
+#pragma unroll 1
+    for (int left = int(cell.count); left > 0; left--) {
+        const Node<Real> node = index.node(seat.n, name);
+        const auto pixel =
+            input.pixel(seat.n, seat.first, index.row_of(name), index.column_of(name));
+        Real values[GROUP + 1];
+#pragma unroll
+        for (int c = 0; c <= GROUP; c++) values[c] = c < GROUP && c < seat.count ? pixel[c] : 1;
+        const Corners<Real> shares = node.source.weighted_shares();
+#pragma unroll
+        for (int c = 0; c <= GROUP; c++)
+#pragma unroll
+            for (int k = 0; k < CORNERS; k++)
+                sums[c].at[k] = fma(shares.at[k], values[c], sums[c].at[k]);
+        name = node.next;
+    }
+}
+
+// Finds the output, divided already, and the divisor, in the threads that have a pixel. The whole
+// block calls it.
+template <int GROUP, typename Real, typename Tensor>
+__device__ __forceinline__ FastDivmod<Real> gather(const Index<Real> &index, const Seat<Real> &seat,
+                                                   const Tensor &input, Real (&output)[GROUP]) {
+    __shared__ Real from_above[GROUP + 1][1 + CELL_ROWS][WARP];
+    Corners<Real> sums[GROUP + 1] = {};
+    if (seat.has_cell) sum_cell<GROUP>(index, seat, input, sums);
+
+    Real totals[GROUP + 1];
+#pragma unroll
+    for (int c = 0; c <= GROUP; c++) {
+        totals[c] = sums[c].at[0] + __shfl_up_sync(ALL_LANES, sums[c].at[1], 1);
+        from_above[c][threadIdx.y + 1][threadIdx.x] =
+            sums[c].at[2] + __shfl_up_sync(ALL_LANES, sums[c].at[3], 1);
+    }
+    __syncthreads();
+#pragma unroll
+    for (int c = 0; c <= GROUP; c++)
+        if (seat.has_pixel) totals[c] += from_above[c][threadIdx.y][threadIdx.x];
+    const FastDivmod<Real> divisor(index, totals[GROUP]);
+#pragma unroll
+    for (int c = 0; c < GROUP; c++) output[c] = divisor.divide(totals[c]);
+    return divisor;
+}
+
+} // namespace avk::softsplat

@@ -1,0 +1,148 @@
+// The sums of the cells on which many sources land.
+//
+// A warp takes a span of source pixels and 8 channels. It reads 32 pixels at a time with a lane for
+// each, then turns: a lane for each channel and corner adds up the pixels of one crowd after
+// another, and adds to the crowd's record only when the crowd changes. So a million pixels on one
+// spot make thousands of atomics, not millions.
+//
+// Those terms are the same on every run, but arrive in any order. For repeatable bits one pass
+// finds each sum's largest term, and a second adds the terms as integers scaled to it.
+#include "backends/cuda/ops/softsplat/problem.cuh"
+
+namespace avk::softsplat {
+namespace {
+
+constexpr int THREADS = 256, WARPS = THREADS / WARP;
+constexpr int GROUP = WARP / CORNERS, SPAN = 8 * WARP;
+
+enum class Pass { ADD, FIND_LARGEST, ADD_FIXED };
+
+// A sum's fixed-point format. A term has `digits` bits in each word, which leaves room in 63 for
+// one term from every pixel.
+template <typename Real>
+struct Format {
+    int digits, exponent;
+
+    __device__ Format(const Index<Real> &index, int64_t sum) : digits(__clzll(index.pixels()) - 2) {
+        Real largest;
+        memcpy(&largest, &index.largest[sum], sizeof largest);
+        frexp(largest, &exponent);
+    }
+    // The power of two that 1 in a word stands for.
+    __device__ int unit(int word) const { return exponent - (word + 1) * digits; }
+};
+
+template <typename Real>
+__device__ void add_term(const Index<Real> &index, Pass pass, int64_t sum, Real term) {
+    if (pass == Pass::ADD || !isfinite(term)) { // infinities and NaNs give one result in any order
+        atomicAdd(&index.sums[sum / CORNERS].at[sum % CORNERS], term);
+    } else if (pass == Pass::FIND_LARGEST) {
+        const Real size = fabs(term);
+        Word<Real> bits;
+        memcpy(&bits, &size, sizeof bits);
+        atomicMax(&index.largest[sum], bits);
+    } else {
+        const Format<Real> format(index, sum);
+        for (int word = 0; word < index.FIXED_WORDS; word++) {
+            const Real whole = trunc(ldexp(term, -format.unit(word)));
+            atomicAdd(&index.fixed[sum * index.FIXED_WORDS + word], int64_t(whole));
+            term -= ldexp(whole, format.unit(word));
+        }
+    }
+}
+
+template <typename Real>
+__global__ void __launch_bounds__(THREADS)
+    add_crowds(Index<Real> index, AnyView<Real> input, Pass pass, int64_t tasks) {
+    using Id = Word<Real>;
+    constexpr Id NONE = ~Id(0);
+    __shared__ Real all_values[WARPS][GROUP][WARP + 1];
+    __shared__ Corners<Real> all_shares[WARPS][WARP];
+    const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+    auto &values = all_values[warp];
+    auto &shares = all_shares[warp];
+
+    await_previous();
+    if (*index.crowd_count == 0) return;
+    AVK_FOR_EACH_ITEM(item, tasks * WARP) {
+        int64_t span = item / WARP;
+        const int64_t first = divmod<int64_t>(span, index.channels / GROUP + 1) * GROUP;
+        const bool has_sum = first + lane / CORNERS <= index.channels;
+        Id current = NONE;
+        Real term = 0;
+        const auto turn_to = [&](Id crowd) {
+            if (current != NONE && has_sum)
+                add_term(index, pass, (index.record(current) + first) * CORNERS + lane, term);
+            current = crowd;
+            term = 0;
+        };
+
+        for (int step = 0; step < SPAN; step += WARP) {
+            const Id pixel = Id(span) * SPAN + step + lane;
+            Id n = pixel, crowd = NONE;
+            const int x = divmod<Id>(n, index.width), y = divmod<Id>(n, index.height);
+            if (n < index.batch) {
+                const Source<Real> source = index.nodes[pixel].source;
+                const Place to = index.place(source, y, x);
+                const int64_t cell = index.cell_at(n, to.y, to.x);
+                if (to.lands && index.cells[cell].count > LONGEST_LIST) {
+                    crowd = index.crowd_of[cell];
+                    shares[lane] = source.weighted_shares();
+                    Real loaded[GROUP];
+#pragma unroll
+                    for (int c = 0; c < GROUP; c++)
+                        loaded[c] = first + c < index.channels ? input(n, first + c, y, x) : 1;
+#pragma unroll
+                    for (int c = 0; c < GROUP; c++) values[c][lane] = loaded[c];
+                }
+            }
+            __syncwarp();
+            for (unsigned left = __ballot_sync(ALL_LANES, crowd != NONE); left;) {
+                const Id next = __shfl_sync(ALL_LANES, crowd, __ffs(left) - 1);
+                unsigned members = __ballot_sync(ALL_LANES, crowd == next);
+                left &= ~members;
+                if (next != current) turn_to(next);
+                for (; members; members &= members - 1) {
+                    const int from = __ffs(members) - 1;
+                    term = fma(shares[from].at[lane % CORNERS], values[lane / CORNERS][from], term);
+                }
+            }
+            __syncwarp();
+        }
+        turn_to(NONE);
+    }
+}
+
+template <typename Real>
+__global__ void __launch_bounds__(THREADS) convert_fixed(Index<Real> index) {
+    await_previous();
+    const int64_t sums = index.sum_count();
+    AVK_FOR_EACH_ITEM(sum, sums) {
+        const Format<Real> format(index, sum);
+        Real &value = index.sums[sum / CORNERS].at[sum % CORNERS];
+        for (int word = index.FIXED_WORDS - 1; word >= 0; word--)
+            value += ldexp(Real(int64_t(index.fixed[sum * index.FIXED_WORDS + word])),
+                           format.unit(word));
+    }
+}
+
+} // namespace
+
+template <typename Real>
+avk_status sum_crowds(const avk_call *call, const Index<Real> &index, const avk_tensor &input) {
+    const int64_t tasks =
+        avk_ceil_div(index.batch * index.pixels(), SPAN) * (index.channels / GROUP + 1);
+    const Launch how = resident(call, tasks * WARP, THREADS);
+    const auto add = [&](Pass pass) {
+        return launch(call, add_crowds<Real>, how, index, AnyView<Real>(input), pass, tasks);
+    };
+    if (!index.ordered) return add(Pass::ADD);
+    AVK_TRY(add(Pass::FIND_LARGEST));
+    AVK_TRY(add(Pass::ADD_FIXED));
+    return launch(call, convert_fixed<Real>, how, index);
+}
+
+template avk_status sum_crowds(const avk_call *, const Index<float> &, const avk_tensor &);
+template avk_status sum_crowds(const avk_call *, const Index<double> &, const avk_tensor &);
+
+} // namespace avk::softsplat
