@@ -163,18 +163,24 @@ static void run_types(bench *b, const op_case *definition, const char *name, con
     if (!b->types.count) run_row(b, definition, name, spec, own);
 }
 
+static void append_row(const bench *b, char *spec, const tagged_spec *row) {
+    spec_append(spec, row->text, 0);
+    if (!b->full && row->on_cpu) spec_append(spec, row->on_cpu, 0);
+}
+
 static void run_op(bench *b, const op_case *definition) {
-    for (const bench_row *row = definition->rows; row->name && !b->shapes.count; row++) {
-        const char *spec = b->full ? row->gpu : row->cpu;
-        const bool repeats_a_shape = b->types.count && row->dtype != AVK_FLOAT32;
-        if (spec && !repeats_a_shape) run_types(b, definition, row->name, spec, row->dtype);
+    FOR_EACH_SPEC(row, definition, BENCHMARK) {
+        /* A row in another type repeats the shape of one in float32. */
+        if (b->shapes.count || (row->dtype && (b->types.count || !b->full))) continue;
+        char spec[MAX_SPEC] = "";
+        append_row(b, spec, row);
+        run_types(b, definition, row->name, spec, dtype_of(row));
     }
     for (int i = 0; i < b->shapes.count; i++)
         for (int variant = 0; variant < variant_count(b->shapes.at[i]); variant++) {
             char name[MAX_SPEC] = "", spec[MAX_SPEC] = "";
-            if (!spec_append(name, b->shapes.at[i], variant) ||
-                !spec_append(spec, b->full ? definition->rows->gpu : definition->rows->cpu, 0) ||
-                !spec_append(spec, name, 0))
+            append_row(b, spec, next_spec(definition, BENCHMARK, NULL));
+            if (!spec_append(name, b->shapes.at[i], variant) || !spec_append(spec, name, 0))
                 refuse("too long a shape: ", b->shapes.at[i]);
             run_types(b, definition, name, spec, AVK_FLOAT32);
         }

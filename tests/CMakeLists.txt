@@ -3,6 +3,8 @@ file(GLOB kit_sources CONFIGURE_DEPENDS kit/*.c ops/*/case.c)
 add_library(avkern_kit STATIC ${kit_sources})
 target_include_directories(avkern_kit PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(avkern_kit PUBLIC avkern m)
+string(FIND "${CMAKE_CUDA_ARCHITECTURES}" 90a hopper_at)
+target_compile_definitions(avkern_kit PRIVATE BUILT_FOR_HOPPER=$<NOT:$<EQUAL:${hopper_at},-1>>)
 # gcc 12 for aarch64 crashes when it vectorises some loops that reduce with fmax, as error bounds do.
 if(AVK_FOR_AARCH64 AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   target_compile_options(avkern_kit PRIVATE -fno-tree-vectorize)
@@ -22,7 +24,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
 
 # c/cuda_*.c and c/opencl_*.c call those runtimes themselves.
-file(GLOB test_sources CONFIGURE_DEPENDS c/*.c)
+file(GLOB test_sources CONFIGURE_DEPENDS c/*.c ops/*/test.c)
 foreach(backend CUDA OPENCL)
   string(TOLOWER ${backend} prefix)
   if(NOT AVK_WITH_${backend})

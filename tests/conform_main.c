@@ -25,6 +25,10 @@ int main(int argc, char **argv) {
     for (int i = 0; (op = avk_op_at(i)); i++) {
         if (!is_listed(op->name, argc - 2, argv + 2)) continue;
         const tally t = conform(context, case_of(op));
+        if (!t.specs && !t.failures) {
+            printf("%-26s skipped: it has no spec with that tag\n", op->name);
+            continue;
+        }
         printf("%-26s %5d runs, %d failed; float32 errors reach %.2f of their bound\n", op->name,
                t.runs, t.failures, t.worst);
         fflush(stdout);
@@ -32,5 +36,5 @@ int main(int argc, char **argv) {
     }
     avk_close(context);
     printf("%d passed, %d failed\n", passed, failed);
-    return failed != 0;
+    return failed || !passed;
 }

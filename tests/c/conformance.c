@@ -4,6 +4,7 @@
 #define CONFORMS(op)                                                                               \
     TEST_ON_EACH_BACKEND(op) {                                                                     \
         const tally t = conform(context, &op##_case);                                              \
+        if (!t.specs && !t.failures) cr_skip_test("it has no spec with that tag");                 \
         cr_assert(t.runs > 0 && t.failures == 0, "%d of %d runs failed", t.failures, t.runs);      \
     }
 

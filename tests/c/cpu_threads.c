@@ -7,36 +7,15 @@
 
 #include "tests/c/support.h"
 
-/* Each is enough work for several threads. */
-static const struct {
-    const char *op, *spec;
-} mid_sized[] = {
-    {"sepconv", "H=50 W=150 I=13 J=13"},
-    {"sepconv_backward", "C=5 H=70 W=150 I=13 J=13"},
-    {"costvol", "C=9 H=61 W=150"},
-    {"costvol_backward", "C=9 H=61 W=150"},
-    {"correlation", "C=9 H=61 W=150"},
-    {"correlation_backward", "C=9 H=61 W=150"},
-    {"alias_free_snake", "C=2 T=200001"},
-    {"alias_free_snake_backward", "C=2 T=200001"},
-    {"balancer_backward", "shape=9000x70"},
-    {"balancer_backward", "shape=3x2x140000 channel_dim=1"},
-    {"denoise_step", "shape=700001"},
-    {"denoise_step_backward", "shape=700001"},
-    {"softsplat", "C=5 H=150 W=130 reach=9 mode=3 metric=1"},
-    {"softsplat_backward", "C=5 H=150 W=130 reach=9 mode=3 metric=1"},
-    {"adacof", "H=60 W=300 reach=5 side=3"},
-    {"adacof_backward", "H=60 W=300 reach=5 side=3"},
-    {"distance_transform", "H=200 W=300 grey=1"},
-};
-
-enum { MID_SIZED = sizeof mid_sized / sizeof *mid_sized };
-
-static problem mid_sized_problem(int index) {
-    problem p;
-    const op_case *definition = case_of(avk_op_named(mid_sized[index].op));
-    cr_assert(problem_make(&p, definition, mid_sized[index].spec, 0, AVK_FLOAT32));
-    return p;
+static void check_each_problem(void (*check)(const problem *p)) {
+    FOR_EACH_CASE(definition)
+        FOR_EACH_SPEC(spec, definition, THREADED)
+            for (int variant = 0; variant < variant_count(spec->text); variant++) {
+                problem p;
+                cr_assert(problem_make(&p, definition, spec->text, variant, AVK_FLOAT32));
+                check(&p);
+                problem_free(&p);
+            }
 }
 
 /* Runs the problem, and returns a hash of its outputs' bits. */
@@ -55,14 +34,14 @@ static uint64_t bits_from(const problem *p, int threads) {
     return hash;
 }
 
+static void check_thread_counts(const problem *p) {
+    const uint64_t alone = bits_from(p, 1);
+    for (int threads = 2; threads <= 17; threads += 5)
+        cr_assert_eq(bits_from(p, threads), alone, "%s, %d threads", p->op->name, threads);
+}
+
 Test(cpu, bits_do_not_depend_on_the_thread_count) {
-    for (int i = 0; i < MID_SIZED; i++) {
-        problem p = mid_sized_problem(i);
-        const uint64_t alone = bits_from(&p, 1);
-        for (int threads = 2; threads <= 17; threads += 5)
-            cr_assert_eq(bits_from(&p, threads), alone, "%s, %d threads", p.op->name, threads);
-        problem_free(&p);
-    }
+    check_each_problem(check_thread_counts);
 }
 
 static bool keeps_subnormals(void) {
@@ -75,22 +54,22 @@ static void count_changed_threads(void *count, int64_t begin, int64_t end) {
     if (!keeps_subnormals() || fegetround() != FE_TONEAREST) ++*(atomic_int *)count;
 }
 
+static void check_rounding_mode(const problem *p) {
+    const uint64_t expected = bits_from(p, 0);
+    fesetround(FE_UPWARD);
+    feclearexcept(FE_ALL_EXCEPT);
+    cr_assert_eq(bits_from(p, 0), expected, "%s", p->op->name);
+    cr_assert_eq(fetestexcept(FE_ALL_EXCEPT & ~FE_INEXACT), 0, "%s", p->op->name);
+    volatile float one = 1, nudged = one + FLT_MIN;
+    cr_assert(nudged > one && keeps_subnormals(), "%s", p->op->name);
+    fesetround(FE_TONEAREST);
+    atomic_int changed = 0;
+    for_ranges(1 << 24, count_changed_threads, &changed);
+    cr_assert_eq(changed, 0, "%s", p->op->name);
+}
+
 Test(cpu, the_floating_point_mode_is_neither_used_nor_changed) {
-    for (int i = 0; i < MID_SIZED; i++) {
-        problem p = mid_sized_problem(i);
-        const uint64_t expected = bits_from(&p, 0);
-        fesetround(FE_UPWARD);
-        feclearexcept(FE_ALL_EXCEPT);
-        cr_assert_eq(bits_from(&p, 0), expected, "%s", p.op->name);
-        cr_assert_eq(fetestexcept(FE_ALL_EXCEPT & ~FE_INEXACT), 0, "%s", p.op->name);
-        volatile float one = 1, nudged = one + FLT_MIN;
-        cr_assert(nudged > one && keeps_subnormals(), "%s", p.op->name);
-        fesetround(FE_TONEAREST);
-        atomic_int changed = 0;
-        for_ranges(1 << 24, count_changed_threads, &changed);
-        cr_assert_eq(changed, 0, "%s", p.op->name);
-        problem_free(&p);
-    }
+    check_each_problem(check_rounding_mode);
 }
 
 static int threads_alive(void) {

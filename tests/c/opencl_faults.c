@@ -114,8 +114,8 @@ Test(opencl, nothing_is_built_after_prepare_or_for_a_shape) {
         const op_case *definition = case_of(avk_op_at(id));
         assert_ok(avk_prepare(context, avk_op_at(id), AVK_FLOAT32));
         const int builds = mock->builds;
-        for (const char *const *spec = definition->specs; *spec; spec++) {
-            problem p = make(definition, *spec);
+        FOR_EACH_SPEC(spec, definition, CONFORM) {
+            problem p = make(definition, spec->text);
             if (avk_element_count(tensor_in(p.desc, avk_operand_at(p.op, 0))) < 20000)
                 assert_ok(avk_run(context, p.op, p.desc, NULL));
             problem_free(&p);

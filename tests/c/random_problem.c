@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "tests/kit/spec.h"
+
 typedef struct writer {
     spec_text spec;
     uint64_t seed;
@@ -22,10 +24,6 @@ static void add_sizes(writer *w, const problem *defaults, int largest) {
     for (int i = 0; letters[i]; i++)
         if (spec_number(defaults, (char[]){letters[i], 0}, 0) != 0)
             ADD(w, "%c=%d ", letters[i], draw(w, 1, most[i]));
-    if (spec_number(defaults, "radius", 0) != 0)
-        ADD(w, "radius=%d ", draw(w, 0, 1) ? 4 : draw(w, 0, 5));
-    if (spec_number(defaults, "side", 0) != 0)
-        ADD(w, "side=%d dilation=%d ", draw(w, 1, 5), draw(w, 1, 3));
     if (spec_number(defaults, "shape", 0) == 0) return;
     const int rank = draw(w, 1, 5), wide = draw(w, 0, rank - 1);
     for (int d = 0; d < rank; d++)
@@ -43,9 +41,12 @@ spec_text random_spec(const op_case *definition, uint64_t seed, int largest, boo
     const avk_scalar *scalar;
     for (int i = 0; (scalar = avk_scalar_at(defaults.op, i)); i++) {
         if (!scalar->is_integer || scalar->min != 0) continue; /* leaves flags and enumerations */
-        const int value = draw(&w, 0, (int)scalar->max);
-        ADD(&w, "%s=%d ", scalar->name, value);
-        if (!strcmp(scalar->name, "mode")) ADD(&w, "metric=%d ", value >= AVK_SPLAT_LINEAR);
+        ADD(&w, "%s=%d ", scalar->name, draw(&w, 0, (int)scalar->max));
+    }
+    FOR_EACH_SPEC(spec, definition, RANDOM) {
+        char variant[MAX_SPEC] = "";
+        spec_append(variant, spec->text, draw(&w, 0, variant_count(spec->text) - 1));
+        ADD(&w, "%s ", variant);
     }
     FOR_EACH_OPERAND(operand, defaults.op) {
         if (plain) break;

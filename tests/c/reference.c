@@ -1,4 +1,5 @@
 /* The reference kernels, held to the PyTorch definitions and to finite differences. */
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -26,11 +27,10 @@ static void check_golden(problem *p, const problem *golden) {
     }
 }
 
-Test(reference, matches_the_golden_cases) {
+static void check_golden_file(const char *path, bool *seen) {
     static char line[1 << 16];
-    FILE *file = fopen(TESTS_DIR "/golden/cases.txt", "r");
+    FILE *file = fopen(path, "r");
     cr_assert_not_null(file);
-    bool seen[AVK_OP_COUNT] = {false};
     while (fgets(line, sizeof line, file)) {
         const avk_op *op = avk_op_named(strtok(line, " "));
         problem golden;
@@ -46,6 +46,14 @@ Test(reference, matches_the_golden_cases) {
         problem_free(&golden);
     }
     fclose(file);
+}
+
+Test(reference, matches_the_golden_cases) {
+    glob_t found;
+    cr_assert_eq(glob(TESTS_DIR "/ops/*/golden.txt", 0, NULL, &found), 0);
+    bool seen[AVK_OP_COUNT] = {false};
+    for (size_t i = 0; i < found.gl_pathc; i++) check_golden_file(found.gl_pathv[i], seen);
+    globfree(&found);
     for (int id = 0; id < AVK_OP_COUNT; id++)
         cr_assert(seen[id], "%s has no golden case", avk_op_at(id)->name);
 }
@@ -91,16 +99,11 @@ static void check_differences(const op_case *forward_case, const op_case *backwa
     problem_free(&backward);
 }
 
-#define DIFFERENCES(op, spec)                                                                      \
-    Test(reference, op##_gradients_match_finite_differences) {                                     \
-        for (int variant = 0; variant < variant_count(spec); variant++)                            \
-            check_differences(&op##_case, &op##_backward_case, spec, variant);                     \
+Test(reference, gradients_match_finite_differences) {
+    FOR_EACH_CASE(backward) {
+        if (!forward_of(backward)) continue;
+        FOR_EACH_SPEC(spec, backward, GRADCHECK)
+            for (int variant = 0; variant < variant_count(spec->text); variant++)
+                check_differences(forward_of(backward), backward, spec->text, variant);
     }
-
-DIFFERENCES(sepconv, "N=2 C=2 H=3 W=4 I=3 J=2 margin=0/1")
-DIFFERENCES(costvol, "C=2 H=4 W=5 radius=1/4")
-DIFFERENCES(correlation, "C=2 H=4 W=5 radius=1/4")
-DIFFERENCES(alias_free_snake, "N=2 C=2 T=1/3/13/20 beta=1/0 linear_scale=0/0/1/1")
-DIFFERENCES(denoise_step, "shape=2x3 alpha=0.3/0 batch_alpha=0/1")
-DIFFERENCES(softsplat, "C=2 H=4 W=5 reach=1 mode=0/1/2/3 metric=0/0/1/1 eps=0/1/2")
-DIFFERENCES(adacof, "C=2 H=3 W=3 side=2 dilation=1/2")
+}

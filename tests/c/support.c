@@ -2,6 +2,12 @@
 
 #include <stdlib.h>
 
+const op_case *next_case(const op_case *last) {
+    int id = 0;
+    while (last && case_of(avk_op_at(id++)) != last) continue;
+    return case_of(avk_op_at(id));
+}
+
 avk_context *open_or_skip(const char *backend) {
     static avk_context *opened[16]; /* in reach to the end, so that they are no leaks */
     static size_t count;

@@ -25,6 +25,12 @@ avk_context *open_or_skip(const char *backend);
     }                                                                                              \
     static void name##_on(avk_context *context)
 
+#define FOR_EACH_CASE(definition)                                                                  \
+    for (const op_case *(definition) = next_case(NULL); definition;                                \
+         (definition) = next_case(definition))
+
+const op_case *next_case(const op_case *last);
+
 #define assert_ok(call) cr_assert_eq(call, AVK_OK, "%s", avk_last_error())
 
 /* Asserts that a call fails with `status`, and that the message holds `text`. */

@@ -1,5 +1,6 @@
 /* Bad descriptors, made by damaging random good ones as the op table suggests. Each must get the
  * right status and a message that names op and operand, with no output touched. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/c/random_problem.h"
@@ -148,47 +149,49 @@ TEST_ON_EACH_BACKEND(bad_descriptors_are_refused_and_touch_nothing) {
 }
 
 Test(validation, each_ops_own_rules_and_limits) {
-    static const struct {
-        const op_case *definition;
-        const char *spec, *message;
-    } cases[] = {
-        {&sepconv_case, "I=3 J=5 Y=10",
-         "sepconv: input has shape [1, 4, 10, 24], expected at least [1, 4, 11, 24]"},
-        {&sepconv_backward_case, "H=1 W=1 I=1 J=1025",
-         "horizontal has 1025 taps; the limit is 1024"},
-        {&sepconv_case, "C=0", "no size of 0 but the batch's"},
-        {&costvol_case, "P=80", "output has 80 planes"},
-        {&correlation_backward_case, "P=16", "grad_output has 16 planes"},
-        {&costvol_case, "H=1 W=1 radius=65", "radius r up to 64"},
-        {&costvol_case, "N=0 W=1073741825", "at most 2^30"},
-        {&adacof_case, "P=24", "weight has 24 taps"},
-        {&adacof_backward_case, "H=1 W=1 side=65", "K up to 64"},
-        {&balancer_backward_case, "channel_dim=3",
-         "channel_dim is 3, but input has shape [40, 6, 48]"},
-        {&balancer_backward_case, "shape= channel_dim=0", "channel_dim is 0"},
-        {&denoise_step_case, "batch_alpha=1", "set only one"},
-        {&denoise_step_backward_case, "alpha=-0.5", "alpha is -0.5"},
-        {&softsplat_case, "mode=3", "metric is missing"},
-        {&softsplat_backward_case, "metric=1", "metric is given"},
-        {&alias_free_snake_case, "alpha.type=float16", "alpha is float16, expected float32"},
-    };
     cr_redirect_stderr();
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        problem p;
-        cr_assert_not(problem_make(&p, cases[i].definition, cases[i].spec, 0, AVK_FLOAT32));
-        cr_assert(strstr(avk_last_error(), cases[i].message), "%s", avk_last_error());
-    }
+    FOR_EACH_CASE(definition)
+        FOR_EACH_SPEC(spec, definition, REFUSED) {
+            problem p;
+            cr_assert_not(problem_make(&p, definition, spec->text, 0, AVK_FLOAT32), "%s: %s",
+                          definition->op, spec->text);
+            cr_assert(strstr(avk_last_error(), definition->op) == avk_last_error() &&
+                          strstr(avk_last_error(), spec->message),
+                      "%s", avk_last_error());
+        }
 }
 
 Test(validation, a_gradient_needs_its_input) {
+    int checked = 0;
+    FOR_EACH_CASE(definition) {
+        const avk_op *op = avk_op_named(definition->op);
+        FOR_EACH_OPERAND(gradient, op) {
+            const avk_operand *input =
+                gradient->gradient_of ? operand_named(op, gradient->gradient_of) : NULL;
+            if (!input || !input->is_optional) continue;
+            problem p;
+            cr_assert(problem_outline(&p, definition, "", 0, AVK_FLOAT32));
+            if (tensor_in(p.desc, gradient)->dtype) {
+                *tensor_in(p.desc, input) = (avk_tensor){0};
+                char message[128];
+                snprintf(message, sizeof message, "%s is asked for, but %s is absent",
+                         gradient->name, input->name);
+                avk_plan plan = {.size = sizeof plan};
+                assert_refused(avk_query(cpu_context(), op, p.desc, NULL, &plan),
+                               AVK_ERROR_ARGUMENT, message);
+                checked++;
+            }
+            problem_free(&p);
+        }
+    }
+    cr_assert_gt(checked, 0);
+}
+
+Test(validation, a_copy_of_an_entry_is_no_op) {
     problem p;
-    cr_assert(problem_make(&p, &alias_free_snake_backward_case, "", 0, AVK_FLOAT32));
-    avk_alias_free_snake_backward_desc op = *(avk_alias_free_snake_backward_desc *)p.desc;
-    op.beta = (avk_tensor){0};
-    assert_refused(avk_alias_free_snake_backward(cpu_context(), &op, NULL), AVK_ERROR_ARGUMENT,
-                   "grad_beta is asked for, but beta is absent");
-    assert_refused(avk_run(cpu_context(), &(avk_op){"sepconv", 8}, &op, NULL), AVK_ERROR_ARGUMENT,
-                   "op table");
+    cr_assert(problem_make(&p, next_case(NULL), "", 0, AVK_FLOAT32));
+    const avk_op copy = *p.op;
+    assert_refused(avk_run(cpu_context(), &copy, p.desc, NULL), AVK_ERROR_ARGUMENT, "op table");
     problem_free(&p);
 }
 

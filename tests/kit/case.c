@@ -1,5 +1,6 @@
 #include "tests/kit/case.h"
 
+#include <stdio.h>
 #include <string.h>
 
 const op_case *case_of(const avk_op *op) {
@@ -8,6 +9,44 @@ const op_case *case_of(const avk_op *op) {
     for (int id = 0; op && id < AVK_OP_COUNT; id++)
         if (!strcmp(cases[id]->op, op->name)) return cases[id];
     return NULL;
+}
+
+static size_t stem_length(const char *op) {
+    const char *suffix = strstr(op, "_backward");
+    return suffix ? (size_t)(suffix - op) : strlen(op);
+}
+
+const op_case *forward_of(const op_case *backward) {
+    char name[64];
+    snprintf(name, sizeof name, "%.*s", (int)stem_length(backward->op), backward->op);
+    return strcmp(name, backward->op) ? case_of(avk_op_named(name)) : NULL;
+}
+
+const tagged_spec *next_spec(const op_case *definition, unsigned tags, const tagged_spec *last) {
+    const size_t stem = stem_length(definition->op);
+    const unsigned other_direction = definition->op[stem] ? FORWARD : BACKWARD;
+    for (const tagged_spec *spec = last ? last + 1 : definition->specs; spec->text; spec++) {
+        const unsigned uses = spec->tags & ~(unsigned)(FORWARD | BACKWARD);
+        if (!((uses ? uses : CONFORM) & tags) || spec->tags & other_direction) continue;
+        if (!spec->op || (strlen(spec->op) == stem && !strncmp(spec->op, definition->op, stem)))
+            return spec;
+    }
+    return NULL;
+}
+
+unsigned tag_named(const char *name) {
+    static const struct {
+        const char *name;
+        spec_tag tag;
+    } tags[] = {
+        {"conform", CONFORM},     {"smoke", SMOKE},         {"oclgrind", OCLGRIND},
+        {"gradcheck", GRADCHECK}, {"threaded", THREADED},   {"streamed", STREAMED},
+        {"large", LARGE},         {"benchmark", BENCHMARK}, {"sweep", SWEEP},
+        {"scaling", SCALING},
+    };
+    for (size_t i = 0; i < sizeof tags / sizeof *tags; i++)
+        if (!strcmp(name, tags[i].name)) return tags[i].tag;
+    return 0;
 }
 
 void allow_roundings(problem *allowed, double roundings) {

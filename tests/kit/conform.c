@@ -21,14 +21,17 @@ typedef struct campaign {
     problem on_cpu, first; /* float64 copies of earlier results for the same problem */
 } campaign;
 
-static double setting(const char *name, double otherwise) {
+static bool is_set(const char *name) {
     const char *value = getenv(name);
-    return value && *value ? strtod(value, NULL) : otherwise;
+    return value && *value;
+}
+
+static double setting(const char *name, double otherwise) {
+    return is_set(name) ? strtod(getenv(name), NULL) : otherwise;
 }
 
 static bool selected(const char *name, const char *value) {
-    const char *wanted = getenv(name);
-    return !wanted || !*wanted || !strcmp(wanted, value);
+    return !is_set(name) || !strcmp(getenv(name), value);
 }
 
 static void report(campaign *s, const trial *t) {
@@ -173,8 +176,8 @@ static void test_kernel(campaign *s, int index, const char *kernel) {
     if (result == TRIAL_FAILED) return;
     if (result == TRIAL_RAN) check_repeatable(s, &first);
     int *runs = &s->runs_of[index][s->given.dtype];
-    const bool thorough = result == TRIAL_RAN && *runs == 0;
-    *runs += result == TRIAL_RAN;
+    const bool thorough = first.ran_kernel && *runs == 0;
+    *runs += first.ran_kernel;
     for (int n = 1; thorough && subset_of(optional, n); n++)
         attempt(
             s,
@@ -238,12 +241,14 @@ static int idle_kernel(const campaign *s, int index) {
 static bool suits_idle_kernel(campaign *s) {
     for (int index = idle_kernel(s, 0); index >= 0; index = idle_kernel(s, index + 1)) {
         trial t = first_trial(s, avk_kernel_name(s->context, s->given.op, index));
-        if (trial_run(&t, s->context, &s->memory, &s->given) != TRIAL_DECLINED) return true;
+        trial_run(&t, s->context, &s->memory, &s->given);
+        if (t.ran_kernel) return true;
     }
     return false;
 }
 
 static void test_spec(campaign *s, const char *spec) {
+    s->tally.specs++;
     for (int variant = 0; variant < variant_count(spec); variant++) {
         const bool sampled = s->problems++ % (int)setting("AVK_TEST_EVERY", 1) == 0;
         if (!sampled && idle_kernel(s, 0) < 0) continue;
@@ -277,14 +282,42 @@ tally conform_spec(avk_context *context, const op_case *definition, const char *
     return s.tally;
 }
 
+bool is_hopper(const avk_device_info *device) {
+    return BUILT_FOR_HOPPER && device->memory == AVK_MEMORY_CUDA &&
+           (strstr(device->description, "H100") || strstr(device->description, "H200"));
+}
+
+static bool has_word(const char *list, const char *word) {
+    const size_t length = strlen(word);
+    for (; list; list = strchr(list, ' '), list += list != NULL)
+        if (!strncmp(list, word, length) && list[length] <= ' ') return true;
+    return false;
+}
+
+static void report_idle_kernels(campaign *s) {
+    const bool narrowed = is_set("AVK_TEST_TAG") || is_set("AVK_TEST_TYPE") ||
+                          isfinite(setting("AVK_TEST_MAX_WORK", INFINITY));
+    const bool older_card = s->device.memory == AVK_MEMORY_CUDA && !is_hopper(&s->device);
+    for (int index = idle_kernel(s, 0); index >= 0; index = idle_kernel(s, index + 1)) {
+        const char *kernel = avk_kernel_name(s->context, avk_op_named(s->definition->op), index);
+        const bool excused =
+            narrowed || (older_card && has_word(s->definition->newer_kernels, kernel));
+        fprintf(stderr, "%s on %s: kernel %s took no problem%s\n", s->definition->op,
+                s->device.name, kernel, excused ? ", and is skipped" : "");
+        s->tally.failures += !excused;
+    }
+}
+
 tally conform(avk_context *context, const op_case *definition) {
-    const char *only = getenv("AVK_TEST_SPEC");
-    if (only && *only) return conform_spec(context, definition, only);
+    if (is_set("AVK_TEST_SPEC")) return conform_spec(context, definition, getenv("AVK_TEST_SPEC"));
+    const unsigned tag = is_set("AVK_TEST_TAG") ? tag_named(getenv("AVK_TEST_TAG")) : CONFORM;
+    if (!tag) {
+        fprintf(stderr, "AVK_TEST_TAG is \"%s\", which is no tag\n", getenv("AVK_TEST_TAG"));
+        return (tally){.failures = 1};
+    }
     campaign s = begin(context, definition);
-    for (const char *const *spec = definition->specs; *spec; spec++) test_spec(&s, *spec);
-    for (int index = idle_kernel(&s, 0); index >= 0; index = idle_kernel(&s, index + 1))
-        fprintf(stderr, "%s on %s: kernel %s took no problem, and is skipped\n", definition->op,
-                s.device.name, avk_kernel_name(context, avk_op_named(definition->op), index));
+    FOR_EACH_SPEC(spec, definition, tag) test_spec(&s, spec->text);
+    if (s.tally.specs && !s.tally.failures) report_idle_kernels(&s);
     trial_memory_free(context, &s.memory);
     return s.tally;
 }

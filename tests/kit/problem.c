@@ -89,7 +89,7 @@ static avk_dtype type_of(const problem *p, const avk_operand *operand) {
 }
 
 static bool is_known_key(const problem *p, const char *key) {
-    static const char common[] = "in_place= crossed= types= l2=",
+    static const char common[] = "in_place= crossed= cropped= types= l2=",
                       own[] = "type= scale= nan= inf= broadcast=";
     if (spec_find(p->definition->defaults, key) || spec_find(common, key)) return true;
     for (int i = 0; avk_scalar_at(p->op, i); i++)
@@ -129,9 +129,7 @@ static void set_scalars(problem *p) {
 }
 
 static void allocate(avk_tensor *t) {
-    const int64_t most = INT64_C(1) << 55; /* the library refuses more, and says so */
-    const int64_t count = avk_element_count(t);
-    if (t->dtype) t->data = must_alloc(count < most ? (size_t)count * avk_dtype_size(t->dtype) : 0);
+    if (t->dtype) t->data = must_alloc((size_t)avk_element_count(t) * avk_dtype_size(t->dtype));
 }
 
 /* Applies an input's scale, nan, inf and broadcast settings. */
@@ -153,9 +151,12 @@ static void disturb(problem *p, const avk_operand *operand) {
     }
 }
 
-bool problem_make(problem *p, const op_case *definition, const char *spec, int variant,
-                  avk_dtype dtype) {
-    *p = (problem){.definition = definition, .op = avk_op_named(definition->op), .dtype = dtype};
+bool problem_outline(problem *p, const op_case *definition, const char *spec, int variant,
+                     avk_dtype dtype) {
+    *p = (problem){.definition = definition,
+                   .op = avk_op_named(definition->op),
+                   .dtype = dtype,
+                   .is_outline = true};
     if (!spec_append(p->spec, definition->defaults, 0) || !spec_append(p->spec, spec, variant)) {
         fprintf(stderr, "the settings are too long\n");
         return false;
@@ -170,8 +171,9 @@ bool problem_make(problem *p, const op_case *definition, const char *spec, int v
         if (type == AVK_ABSENT) continue;
         int64_t shape[AVK_MAX_RANK];
         const int rank = read_shape(p, operand->shape, shape);
-        *tensor_in(p->desc, operand) = avk_host_tensor(NULL, type, rank, shape);
-        allocate(tensor_in(p->desc, operand));
+        const uintptr_t address = (uintptr_t)operand->offset << 40;
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        *tensor_in(p->desc, operand) = avk_host_tensor((void *)address, type, rank, shape);
     }
     avk_plan plan = {.size = sizeof plan};
     if (avk_query(cpu_context(), p->op, p->desc, NULL, &plan) != AVK_OK) {
@@ -179,6 +181,14 @@ bool problem_make(problem *p, const op_case *definition, const char *spec, int v
         problem_free(p);
         return false;
     }
+    return true;
+}
+
+bool problem_make(problem *p, const op_case *definition, const char *spec, int variant,
+                  avk_dtype dtype) {
+    if (!problem_outline(p, definition, spec, variant, dtype)) return false;
+    p->is_outline = false;
+    FOR_EACH_OPERAND(operand, p->op) allocate(tensor_in(p->desc, operand));
     definition->fill(p);
     FOR_EACH_OPERAND(operand, p->op)
         if (!operand->is_output) disturb(p, operand);
@@ -187,7 +197,8 @@ bool problem_make(problem *p, const op_case *definition, const char *spec, int v
 
 void problem_free(problem *p) {
     if (!p->desc) return;
-    FOR_EACH_OPERAND(operand, p->op) free(tensor_in(p->desc, operand)->data);
+    FOR_EACH_OPERAND(operand, p->op)
+        if (!p->is_outline) free(tensor_in(p->desc, operand)->data);
     free(p->desc);
     p->desc = NULL;
 }

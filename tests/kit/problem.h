@@ -12,6 +12,7 @@
  *   input.broadcast=6  repeats it along these dimensions, as a bit mask
  *   in_place=1         an output overwrites the input that it may
  *   crossed=1          the tests start from the crossed layout (trial.h), not the dense one
+ *   cropped=1          the sweep times views with odd strides, at odd addresses
  *   types=float32+...  the only types that the tests run it in
  *   l2=1e-7            also bounds the relative L2 error in float32
  * and whatever else the op's case reads. A value such as 7/8/9 makes one variant for each choice;
@@ -31,6 +32,7 @@ typedef struct problem {
     char spec[MAX_SPEC]; /* the defaults, then one variant */
     uint64_t seed;       /* advances with each fill */
     void *desc;
+    bool is_outline;
 } problem;
 
 #define FOR_EACH_OPERAND(operand, op)                                                              \
@@ -54,6 +56,9 @@ int variant_count(const char *spec);
 /* Makes and fills a problem. If the spec is wrong it says why on stderr and returns false. */
 bool problem_make(problem *p, const struct op_case *definition, const char *spec, int variant,
                   avk_dtype dtype);
+/* The same with no elements: the addresses are aligned and apart, and good only for avk_query. */
+bool problem_outline(problem *p, const struct op_case *definition, const char *spec, int variant,
+                     avk_dtype dtype);
 void problem_free(problem *p);
 
 /* A copy in float64, with its outputs not yet computed. */

@@ -195,6 +195,7 @@ static outcome play(scene *s, trial *t, avk_context *context, problem *p) {
     avk_plan plan = {.size = sizeof plan};
     avk_status status = avk_query(context, p->op, s->desc, &options, &plan);
     if (status == AVK_ERROR_UNSUPPORTED) return TRIAL_DECLINED;
+    t->ran_kernel = status == AVK_OK && *plan.kernel;
     block *workspace = &s->blocks[WORKSPACE];
     if (status == AVK_OK && t->own_workspace && plan.workspace_size) {
         options.workspace_offset = GUARD + (t->layout == LAYOUT_DENSE ? 0 : 6);

@@ -25,7 +25,9 @@ typedef struct trial {
     bool own_workspace;
     bool isolate; /* each operand in an allocation of its own, for memory checkers */
     int threads;
-    char fault[512]; /* set by trial_run */
+    /* Set by trial_run. An empty batch runs no kernel. */
+    bool ran_kernel;
+    char fault[512];
 } trial;
 
 /* Device memory that trials reuse, since a GPU takes longer to allocate it than to run them. */

@@ -72,31 +72,46 @@ static bool unordered(const problem *p, const avk_operand *output) {
     return !strcmp(output->name, "grad_input");
 }
 
-#define SPECS                                                                                      \
-    "N=2 H=11 W=36", "H=20 W=40 motion=smooth reach=3 l2=1e-6",                                    \
-        "H=" SMALL_EDGES " W=9/20/33 C=1/2/3/4/5/8/9 side=3/2/1/5",                                \
-        "W=" SMALL_EDGES " H=5/2/9 C=4/3/1 side=5/3 dilation=1/1/2/3 motion=smooth/rough/whole",   \
-        "W=" WIDE_EDGES " H=3/10 C=3/1 side=3/5/2 motion=smooth/rough/smooth reach=2/9/30/4/1",    \
-        "H=40 W=70 C=3/1 motion=smooth/rough reach=6/20", "H=4 W=8 side=7/11 C=2/17",              \
-        "N=2 H=70 W=66 C=4/6 side=2 motion=whole/rough reach=14",                                  \
-        "H=34 W=35 C=2 side=3 dilation=16/40/65536 Y=90 X=100", "Y=1/3/30 X=1/40/4",               \
-        "N=0/3 side=3", "motion=wild side=2/3",                                                    \
-        "side=3 input.nan=1/0/0 input.inf=0/1/0 weight.nan=0/0/1",                                 \
-        "N=70000/1/1 C=1/70000/1 H=1 W=1/1/70001 side=2 types=float32", "H=1/3 W=1/3",             \
-        "N=2 side=3 weight.broadcast=1/2 offset_x.broadcast=2/12"
-
-static const char *const specs[] = {SPECS, NULL};
-static const char *const backward_specs[] = {SPECS, "side=3 grad_output.nan=1",
-                                             "side=3 grad_output.broadcast=15", NULL};
-
 #define FRAME "H=1152 W=1920 motion=smooth reach=3"
-#define SMALL "H=288 W=480 motion=smooth reach=3"
+#define KERNELS .cuda = "tiled", .opencl = "packed"
 
-static const bench_row rows[] = {{"adacof", FRAME, SMALL, AVK_FLOAT32}, {0}};
-static const bench_row backward_rows[] = {
-    {"adacof d(taps)", FRAME " grad_input=0", SMALL " grad_input=0", AVK_FLOAT32}, {0}};
+static const tagged_spec specs[] = {
+    {"N=2 H=11 W=36", CONFORM | SMOKE},
+    {"H=20 W=40 motion=smooth reach=3 l2=1e-6"},
+    {"H=" SMALL_EDGES " W=9/20/33 C=1/2/3/4/5/8/9 side=3/2/1/5"},
+    {"W=" SMALL_EDGES " H=5/2/9 C=4/3/1 side=5/3 dilation=1/1/2/3 motion=smooth/rough/whole"},
+    {"W=" WIDE_EDGES " H=3/10 C=3/1 side=3/5/2 motion=smooth/rough/smooth reach=2/9/30/4/1"},
+    {"H=40 W=70 C=3/1 motion=smooth/rough reach=6/20"},
+    {"H=4 W=8 side=7/11 C=2/17"},
+    {"N=2 H=70 W=66 C=4/6 side=2 motion=whole/rough reach=14"},
+    {"H=34 W=35 C=2 side=3 dilation=16/40/65536 Y=90 X=100"},
+    {"Y=1/3/30 X=1/40/4"},
+    {"N=0/3 side=3"},
+    {"motion=wild side=2/3"},
+    {"side=3 input.nan=1/0/0 input.inf=0/1/0 weight.nan=0/0/1"},
+    {"N=70000/1/1 C=1/70000/1 H=1 W=1/1/70001 side=2 types=float32"},
+    {"H=1/3 W=1/3"},
+    {"N=2 side=3 weight.broadcast=1/2 offset_x.broadcast=2/12"},
+    {"side=3 grad_output.nan=1", BACKWARD},
+    {"side=3 grad_output.broadcast=15", BACKWARD},
 
-const op_case adacof_case = {"adacof", DEFAULTS, derive, fill, allow, .specs = specs, .rows = rows};
-const op_case adacof_backward_case = {
-    "adacof_backward",    DEFAULTS, derive, fill, allow, unordered, .specs = backward_specs,
-    .rows = backward_rows};
+    {"side=1/2/3/4/5", RANDOM},
+    {"dilation=1/2/3", RANDOM},
+    {"C=2 H=3 W=3 side=2 dilation=1/2", GRADCHECK},
+    {"H=60 W=300 reach=5 side=3", THREADED},
+    {"C=1 H=400 W=600 side=3", STREAMED | BACKWARD},
+    {"C=5 H=33 W=63 side=2", LARGE},
+    {"C=5 H=3 W=4 side=2 reach=4", OCLGRIND},
+    {"P=24", REFUSED, .message = "weight has 24 taps"},
+    {"H=1 W=1 side=65", REFUSED, .message = "K up to 64"},
+
+    {FRAME, BENCHMARK | FORWARD, .name = "adacof", .on_cpu = "H=288 W=480", KERNELS},
+    {FRAME " grad_input=0", BENCHMARK | BACKWARD, .name = "adacof d(taps)", .on_cpu = "H=288 W=480",
+     KERNELS},
+    {0},
+};
+
+#define COMMON .defaults = DEFAULTS, .derive = derive, .fill = fill, .allow = allow, .specs = specs
+
+const op_case adacof_case = {.op = "adacof", COMMON};
+const op_case adacof_backward_case = {.op = "adacof_backward", COMMON, .unordered = unordered};

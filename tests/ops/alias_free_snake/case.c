@@ -89,52 +89,66 @@ static void allow(const problem *exact, problem *allowed) {
     }
 }
 
-#define SPECS                                                                                      \
-    "N=2 T=1104", "C=8 T=6000 up=0 down=0 l2=1e-6",                                                \
-        "T=1/2/3/4/5/6/7/8/9/10/11/12/13/15/16/17/23/24/25/31/32/33 N=1/2/3",                      \
-        "T=" WIDE_EDGES " C=2/5/1",                                                                \
-        "T=223/224/225/239/240/241/247/248/249/479/480/481/496/511/512/513/959/960/961 C=2",       \
-        "T=1023/1024/1025/1920/1921/2047/2048/2049/3752/3840/3841/4095/4096/4097/8193 C=2/1",      \
-        "N=1/3 C=70/300 T=9/40", "N=0",                                                            \
-        "beta=0/0/1/1 linear_scale=0/1/1/0 up=1/0/1/0 down=0/1/1/0",                               \
-        "alpha.type=float32 beta.type=float32/same up.type=float32 down.type=same/float32",        \
-        "input.scale=1e-4/30/3000 filters=smooth",                                                 \
-        "input.scale=1e6/1e12/1e20 types=float32+bfloat16 alpha.scale=1/1/1e-20 linear_scale=1",   \
-        "input.scale=1e-7/1e-10/1e-20 types=float32+bfloat16", "N=3 C=37 T=10001 types=float32",   \
-        "N=5 C=7 T=1/3/8/15/16/30/37/127", "linear_scale=1 beta=0 alpha.scale=1e-3/40",            \
-        "T=300/300/7/700 input.nan=1/0/1/1 input.inf=0/1/0/0", "alpha.nan=1/0 beta.nan=0/1",       \
-        "N=2 input.broadcast=1/4 alpha.broadcast=1/0"
+#define SMOOTH " filters=smooth"
+#define BATCH "N=8 C=96 T=60032" SMOOTH
+#define SMALL_SHAPES "N=1/1/1/64 C=768/384/1/768 T=301/15009/4000001/127" SMOOTH
+#define MANY_ROWS "N=16 C=192 T=4096" SMOOTH
+#define KERNELS .cuda = "runs", .opencl = "tiles"
 
-static const char *const specs[] = {SPECS, "C=1 T=70001", "N=1/70000 C=70000/1 T=2 types=float32",
-                                    NULL};
-static const char *const backward_specs[] = {
-    SPECS,
-    "N=2 C=2 T=70001 types=float32",
-    "C=900/1500 T=500/900 types=float32",
-    "N=1/70000 C=70000/1 T=2 types=float32",
-    "T=300/5 grad_output.nan=1",
-    "grad_output.broadcast=7",
-    NULL,
-};
+static const tagged_spec specs[] = {
+    {"N=2 T=1104", CONFORM | SMOKE},
+    {"C=8 T=6000 up=0 down=0 l2=1e-6"},
+    {"T=1/2/3/4/5/6/7/8/9/10/11/12/13/15/16/17/23/24/25/31/32/33 N=1/2/3"},
+    {"T=" WIDE_EDGES " C=2/5/1"},
+    {"T=223/224/225/239/240/241/247/248/249/479/480/481/496/511/512/513/959/960/961 C=2"},
+    {"T=1023/1024/1025/1920/1921/2047/2048/2049/3752/3840/3841/4095/4096/4097/8193 C=2/1"},
+    {"N=1/3 C=70/300 T=9/40"},
+    {"N=0"},
+    {"beta=0/0/1/1 linear_scale=0/1/1/0 up=1/0/1/0 down=0/1/1/0"},
+    {"alpha.type=float32 beta.type=float32/same up.type=float32 down.type=same/float32"},
+    {"input.scale=1e-4/30/3000 filters=smooth"},
+    {"input.scale=1e6/1e12/1e20 types=float32+bfloat16 alpha.scale=1/1/1e-20 linear_scale=1"},
+    {"input.scale=1e-7/1e-10/1e-20 types=float32+bfloat16"},
+    {"N=3 C=37 T=10001 types=float32"},
+    {"N=5 C=7 T=1/3/8/15/16/30/37/127"},
+    {"linear_scale=1 beta=0 alpha.scale=1e-3/40"},
+    {"T=300/300/7/700 input.nan=1/0/1/1 input.inf=0/1/0/0"},
+    {"alpha.nan=1/0 beta.nan=0/1"},
+    {"N=2 input.broadcast=1/4 alpha.broadcast=1/0"},
+    {"N=1/70000 C=70000/1 T=2 types=float32"},
+    {"C=1 T=70001", FORWARD},
+    {"N=2 C=2 T=70001 types=float32", BACKWARD},
+    {"C=900/1500 T=500/900 types=float32", BACKWARD},
+    {"T=300/5 grad_output.nan=1", BACKWARD},
+    {"grad_output.broadcast=7", BACKWARD},
 
-#define BATCH "N=8 C=96 T=60032 filters=smooth"
-#define CPU_BATCH "C=96 T=60032 filters=smooth"
-#define FIRST_STAGE "C=768 T=3752 filters=smooth"
-#define ODD_LENGTH "C=24 T=240127 filters=smooth"
+    {"N=2 C=2 T=1/3/13/20 beta=1/0 linear_scale=0/0/1/1", GRADCHECK},
+    {"C=2 T=200001", THREADED},
+    {"C=2 T=1050001", STREAMED},
+    {"C=3 T=4099 alpha.type=float32 beta.type=float32", LARGE},
+    {"C=3 T=4099 alpha.type=float32 beta.type=float32", LARGE_ON_CPU | FORWARD},
+    {"C=1 T=1100", OCLGRIND},
+    {"alpha.type=float16", REFUSED, .message = "alpha is float16, expected float32"},
 
-static const bench_row rows[] = {
-    {"snake batch", BATCH, CPU_BATCH, AVK_FLOAT32},
-    {"snake batch", BATCH, NULL, AVK_FLOAT16},
-    {"snake batch", BATCH, NULL, AVK_BFLOAT16},
-    {"snake 10s first stage", FIRST_STAGE, FIRST_STAGE, AVK_FLOAT32},
-    {"snake odd length", ODD_LENGTH, ODD_LENGTH, AVK_FLOAT32},
+    {BATCH, BENCHMARK | FORWARD, .name = "snake batch", .on_cpu = "N=1", KERNELS},
+    {BATCH, BENCHMARK | FORWARD, .name = "snake batch", .dtype = AVK_FLOAT16, KERNELS},
+    {BATCH, BENCHMARK | FORWARD, .name = "snake batch", .dtype = AVK_BFLOAT16, KERNELS},
+    {"C=768 T=3752" SMOOTH, BENCHMARK | FORWARD, .name = "snake 10s first stage", KERNELS},
+    {"C=24 T=240127" SMOOTH, BENCHMARK | FORWARD, .name = "snake odd length", KERNELS},
+    {BATCH, BENCHMARK | BACKWARD, .name = "snake batch d(x,a,b)", .on_cpu = "N=1", KERNELS},
+
+    {SMALL_SHAPES, SWEEP, .goal = 1.5},
+    {SMALL_SHAPES, SWEEP | FORWARD, .dtype = AVK_FLOAT16, .goal = 1.5},
+    {MANY_ROWS, SWEEP | FORWARD, .goal = 1.1},
+    {MANY_ROWS, SWEEP | FORWARD, .dtype = AVK_FLOAT16, .goal = 1.35},
+    {MANY_ROWS, SWEEP | BACKWARD, .goal = 1.5},
+    {BATCH " cropped=1", SWEEP | FORWARD, .goal = 1.1},
+    {BATCH " cropped=1", SWEEP | FORWARD, .dtype = AVK_FLOAT16, .goal = 1.35},
+    {"N=1/10 C=96 T=60032" SMOOTH, SCALING | FORWARD},
     {0},
 };
-static const bench_row backward_rows[] = {{"snake batch d(x,a,b)", BATCH, CPU_BATCH, AVK_FLOAT32},
-                                          {0}};
 
-const op_case alias_free_snake_case = {"alias_free_snake", DEFAULTS,    NULL, fill, allow,
-                                       .specs = specs,     .rows = rows};
-const op_case alias_free_snake_backward_case = {
-    "alias_free_snake_backward", DEFAULTS, NULL, fill, allow, .specs = backward_specs,
-    .rows = backward_rows};
+#define COMMON .defaults = DEFAULTS, .fill = fill, .allow = allow, .specs = specs
+
+const op_case alias_free_snake_case = {.op = "alias_free_snake", COMMON};
+const op_case alias_free_snake_backward_case = {.op = "alias_free_snake_backward", COMMON};

@@ -21,22 +21,27 @@ static void allow(const problem *exact, problem *allowed) {
     scale_magnitudes(tensor_named(allowed, "output"), 8 * ROUNDOFF);
 }
 
-static const char *const specs[] = {
-    "N=2 l2=1e-6",
-    "H=" SMALL_EDGES " W=9/20/33 density=0.02/0.3/0/1/0.1 grey=0/1",
-    "W=" SMALL_EDGES " H=5/2/1 density=0.1/0.3 grey=0/0/1",
-    "W=" WIDE_EDGES " H=3/40/70 density=0.002/0.05 grey=0/0/1",
-    "H=300/3/5000 W=200/5000/3 density=0.0003 grey=0/0/0/1/1/1",
-    "N=70000/1/1 H=1/1/70001 W=2/70001/1 density=0.3/0.001/0.001 types=float32",
-    "H=1/3 W=1/3 density=0.5",
-    "N=0",
-    "N=3 mask.nan=1/0 mask.inf=0/1",
-    "N=2 mask.broadcast=1/4",
-    NULL,
+static const tagged_spec specs[] = {
+    {"N=2 l2=1e-6", CONFORM | SMOKE},
+    {"H=" SMALL_EDGES " W=9/20/33 density=0.02/0.3/0/1/0.1 grey=0/1"},
+    {"W=" SMALL_EDGES " H=5/2/1 density=0.1/0.3 grey=0/0/1"},
+    {"W=" WIDE_EDGES " H=3/40/70 density=0.002/0.05 grey=0/0/1"},
+    {"H=300/3/5000 W=200/5000/3 density=0.0003 grey=0/0/0/1/1/1"},
+    {"N=70000/1/1 H=1/1/70001 W=2/70001/1 density=0.3/0.001/0.001 types=float32"},
+    {"H=1/3 W=1/3 density=0.5"},
+    {"N=0"},
+    {"N=3 mask.nan=1/0 mask.inf=0/1"},
+    {"N=2 mask.broadcast=1/4"},
+
+    {"H=200 W=300 grey=1", THREADED},
+    /* On OpenCL its workspace would be one buffer of 32 GB, which drivers refuse. */
+    {"H=65 W=127", LARGE_ON_CUDA},
+    {"H=7 W=9 density=0.1 grey=1", OCLGRIND},
+
+    {"N=2 H=540 W=960", BENCHMARK, .name = "distance transform", .cuda = "general",
+     .opencl = "general"},
+    {0},
 };
 
-static const bench_row rows[] = {
-    {"distance transform", "N=2 H=540 W=960", "N=2 H=540 W=960", AVK_FLOAT32}, {0}};
-
-const op_case distance_transform_case = {"distance_transform", DEFAULTS,    NULL, fill, allow,
-                                         .specs = specs,       .rows = rows};
+const op_case distance_transform_case = {
+    .op = "distance_transform", .defaults = DEFAULTS, .fill = fill, .allow = allow, .specs = specs};

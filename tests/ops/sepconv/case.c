@@ -58,57 +58,83 @@ static void allow(const problem *exact, problem *allowed) {
 }
 
 #define WIDE_TYPES " types=float32+bfloat16"
-#define SPECS                                                                                      \
-    "N=2 C=3 H=11 W=36 I=13 J=13", "H=13 W=40 values=frame l2=1e-6",                               \
-        "H=" SMALL_EDGES " W=9/20/33 C=1/2/3/4/5 I=5/7/13 J=5/13/3/8",                             \
-        "W=" SMALL_EDGES " H=5/2/9 C=4/3/1 I=13/5 J=5/13/17 margin=0/0/0/3",                       \
-        "W=" WIDE_EDGES " H=3/6 C=3/4/1 I=5/9 J=9/5/13/31",                                        \
-        "H=47/49/64/65/97/130 W=12/8 C=2/1 I=31/5/13 J=5/13", "H=1/3/26/5 W=1/3/9/68 C=4/3/1/3",   \
-        "H=5/6 W=17/16 C=1/8/3/2/7/4/2/1 I=1/2/31/49/50/52/57/65 J=1/31/2/57/50/52/49/70",         \
-        "H=7/8/9/17/41/70/2 W=33/31/64/15/8/16/100 C=1/2/1/5/1 I=25/26/41/42/16/3/55 "             \
-        "J=26/25/17/3/42/41/56",                                                                   \
-        "H=17 W=36/35 C=1 I=41/41/57/57/40/56 J=41/41/57/57/56/40",                                \
-        "N=2 H=18 W=44 C=4/3 I=17/31 J=17/31 margin=0/5",                                          \
-        "N=130 C=1 H=75 W=1/4 I=42/2 J=2/17 values=signed/mixed" WIDE_TYPES,                       \
-        "H=9 W=16 C=1/2 I=17/51 J=17/51 values=night" WIDE_TYPES, "H=2 W=3 C=2 I=200/3 J=3/200",   \
-        "N=0/3 H=4 I=5 J=5", "H=6 W=18 C=3 values=frame compensated=1 l2=1e-7",                    \
-        "H=7 W=19 C=5 I=5 J=9 compensated=1 input.nan=0/1 input.inf=1/0",                          \
-        "H=6/17 W=16/40 C=4/1 values=peaked",                                                      \
-        "H=6 W=16 C=3 input.scale=1e-20/255/1e20" WIDE_TYPES,                                      \
-        "H=6 W=16 C=1 vertical.scale=1e-15/1e15/1e15 horizontal.scale=1e15/1e-15/1e15" WIDE_TYPES, \
-        "H=14 W=40 C=2/4 I=51/5 J=51/5 values=mixed" WIDE_TYPES,                                   \
-        "H=30/9 W=40/70 C=2 I=13/51 J=13/51 input.nan=1/1/0/0 input.inf=0/0/1/1",                  \
-        "H=9 W=24 C=3 I=13/51 J=13/51 vertical.nan=1/1/0/0 horizontal.inf=0/0/1/1",                \
-        "N=70000/1/1 C=1/70000/1 H=1 W=1/1/70001 I=5/5/5/1/1/1 J=1/1/5/16/16/16 types=float32",    \
-        "N=2 H=6 I=5 J=7 vertical.broadcast=13/0 input.broadcast=0/2"
-
-static const char *const specs[] = {SPECS, NULL};
-static const char *const backward_specs[] = {
-    SPECS,
-    "H=9 W=24 C=3 I=13/51 J=13/51 grad_output.nan=1",
-    "H=6 W=16 C=2 grad_output.scale=1e-20/1e15" WIDE_TYPES,
-    "I=5 J=5 grad_output.broadcast=15",
-    NULL,
-};
-
 #define FRAME "H=1080 W=1920 values=frame"
+#define HD "H=720 W=1280 values=frame"
 #define CROP "N=8 H=256 W=256 values=frame"
-#define CPU_CROP "H=128 W=128 values=frame"
+#define CPU_CROP "N=1 H=128 W=128"
+#define OTHER_SHAPES                                                                               \
+    "N=1/1/1/1/1/1/1/1/16 C=1/3/4/3/3/3/4/4/3 H=720/720/720/720/720/720/719/256/128 "              \
+    "W=1280/1280/1280/1280/1280/1280/1279/448/128 I=51/51/51/5/13/31/51/51/51 "                    \
+    "J=51/51/51/5/13/31/51/51/51 values=frame"
+#define KERNELS(on_geforce) .cuda = "wgmma", .geforce = (on_geforce), .opencl = "tiles"
 
-static const bench_row rows[] = {
-    {"sepconv frame", FRAME, "H=256 W=448 values=frame", AVK_FLOAT32},
-    {"sepconv frame", FRAME, NULL, AVK_FLOAT16},
-    {0},
-};
-static const bench_row backward_rows[] = {
-    {"sepconv crop d(ver,hor)", CROP " grad_input=0", CPU_CROP " grad_input=0", AVK_FLOAT32},
-    {"sepconv crop d(all)", CROP, CPU_CROP, AVK_FLOAT32},
+static const tagged_spec specs[] = {
+    {"N=2 C=3 H=11 W=36 I=13 J=13", CONFORM | SMOKE},
+    {"H=13 W=40 values=frame l2=1e-6"},
+    {"H=" SMALL_EDGES " W=9/20/33 C=1/2/3/4/5 I=5/7/13 J=5/13/3/8"},
+    {"W=" SMALL_EDGES " H=5/2/9 C=4/3/1 I=13/5 J=5/13/17 margin=0/0/0/3"},
+    {"W=" WIDE_EDGES " H=3/6 C=3/4/1 I=5/9 J=9/5/13/31"},
+    {"H=47/49/64/65/97/130 W=12/8 C=2/1 I=31/5/13 J=5/13"},
+    {"H=1/3/26/5 W=1/3/9/68 C=4/3/1/3"},
+    {"H=5/6 W=17/16 C=1/8/3/2/7/4/2/1 I=1/2/31/49/50/52/57/65 J=1/31/2/57/50/52/49/70"},
+    {"H=7/8/9/17/41/70/2 W=33/31/64/15/8/16/100 C=1/2/1/5/1 I=25/26/41/42/16/3/55 "
+     "J=26/25/17/3/42/41/56"},
+    {"H=17 W=36/35 C=1 I=41/41/57/57/40/56 J=41/41/57/57/56/40"},
+    {"N=2 H=18 W=44 C=4/3 I=17/31 J=17/31 margin=0/5"},
+    {"N=130 C=1 H=75 W=1/4 I=42/2 J=2/17 values=signed/mixed" WIDE_TYPES},
+    {"H=9 W=16 C=1/2 I=17/51 J=17/51 values=night" WIDE_TYPES},
+    {"H=2 W=3 C=2 I=200/3 J=3/200"},
+    {"N=0/3 H=4 I=5 J=5"},
+    {"H=6 W=18 C=3 values=frame compensated=1 l2=1e-7"},
+    {"H=7 W=19 C=5 I=5 J=9 compensated=1 input.nan=0/1 input.inf=1/0"},
+    {"H=6/17 W=16/40 C=4/1 values=peaked"},
+    {"H=6 W=16 C=3 input.scale=1e-20/255/1e20" WIDE_TYPES},
+    {"H=6 W=16 C=1 vertical.scale=1e-15/1e15/1e15 horizontal.scale=1e15/1e-15/1e15" WIDE_TYPES},
+    {"H=14 W=40 C=2/4 I=51/5 J=51/5 values=mixed" WIDE_TYPES},
+    {"H=30/9 W=40/70 C=2 I=13/51 J=13/51 input.nan=1/1/0/0 input.inf=0/0/1/1"},
+    {"H=9 W=24 C=3 I=13/51 J=13/51 vertical.nan=1/1/0/0 horizontal.inf=0/0/1/1"},
+    {"N=70000/1/1 C=1/70000/1 H=1 W=1/1/70001 I=5/5/5/1/1/1 J=1/1/5/16/16/16 types=float32"},
+    {"N=2 H=6 I=5 J=7 vertical.broadcast=13/0 input.broadcast=0/2"},
+    {"H=9 W=24 C=3 I=13/51 J=13/51 grad_output.nan=1", BACKWARD},
+    {"H=6 W=16 C=2 grad_output.scale=1e-20/1e15" WIDE_TYPES, BACKWARD},
+    {"I=5 J=5 grad_output.broadcast=15", BACKWARD},
+
+    {"N=2 C=2 H=3 W=4 I=3 J=2 margin=0/1", GRADCHECK},
+    {"H=50 W=150 I=13 J=13", THREADED | FORWARD},
+    {"C=5 H=70 W=150 I=13 J=13", THREADED | BACKWARD},
+    {"C=1 H=350 W=1216 I=5 J=5", STREAMED | BACKWARD},
+    {"C=3 H=25 W=63 I=13 J=13", LARGE},
+    {"C=4 H=2 W=3 I=18 J=18", OCLGRIND | FORWARD},
+    {"C=1 H=17 W=33 I=2 J=2", OCLGRIND | FORWARD},
+    {"C=5 H=2 W=2 I=2 J=18", OCLGRIND | BACKWARD},
+    {"I=3 J=5 Y=10", REFUSED,
+     .message = "input has shape [1, 4, 10, 24], expected at least [1, 4, 11, 24]"},
+    {"H=1 W=1 I=1 J=1025", REFUSED, .message = "horizontal has 1025 taps; the limit is 1024"},
+    {"C=0", REFUSED, .message = "no size of 0 but the batch's"},
+
+    {FRAME, BENCHMARK | FORWARD, .name = "sepconv frame", .on_cpu = "H=256 W=448",
+     KERNELS("tiled")},
+    {FRAME, BENCHMARK | FORWARD, .name = "sepconv frame", .dtype = AVK_FLOAT16, KERNELS("mma")},
+    {CROP " grad_input=0", BENCHMARK | BACKWARD, .name = "sepconv crop d(ver,hor)",
+     .on_cpu = CPU_CROP, KERNELS("tiled")},
+    {CROP, BENCHMARK | BACKWARD, .name = "sepconv crop d(all)", .on_cpu = CPU_CROP,
+     KERNELS("tiled")},
+
+    {OTHER_SHAPES, SWEEP | FORWARD, .goal = 2},
+    {OTHER_SHAPES " grad_input=0", SWEEP | BACKWARD, .goal = 2.5},
+    {OTHER_SHAPES, SWEEP | BACKWARD, .goal = 4},
+    {"C=8 " HD, SWEEP | FORWARD, .goal = 4},
+    {"C=8 " HD " grad_input=0", SWEEP | BACKWARD, .goal = 5},
+    {"C=8 " HD, SWEEP | BACKWARD, .goal = 8},
+    {HD " cropped=1", SWEEP | FORWARD, .goal = 2},
+    {HD " cropped=1", SWEEP | FORWARD, .dtype = AVK_FLOAT16, .goal = 2.2},
+    {"N=1/10 H=256 W=448 values=frame", SCALING | FORWARD},
     {0},
 };
 
 #define COMMON                                                                                     \
-    .defaults = DEFAULTS, .derive = derive, .fill = fill, .allow = allow, .fits_matrix_units = true
+    .defaults = DEFAULTS, .derive = derive, .fill = fill, .allow = allow,                          \
+    .fits_matrix_units = true, .newer_kernels = "wgmma mma", .specs = specs
 
-const op_case sepconv_case = {"sepconv", COMMON, .specs = specs, .rows = rows};
-const op_case sepconv_backward_case = {"sepconv_backward", COMMON, .specs = backward_specs,
-                                       .rows = backward_rows};
+const op_case sepconv_case = {.op = "sepconv", COMMON};
+const op_case sepconv_backward_case = {.op = "sepconv_backward", COMMON};

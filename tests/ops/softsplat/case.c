@@ -145,43 +145,58 @@ static bool unordered(const problem *p, const avk_operand *output) {
 }
 
 #define MODES " mode=0/1/2/3 metric=0/0/1/1"
-#define SPECS                                                                                      \
-    "N=2 C=5 H=13 W=36 mode=3 metric=1", "H=40 W=72 C=4 motion=smooth reach=8 l2=1e-6",            \
-        "H=" SMALL_EDGES " W=9/20/33 C=1/2/3/4/5/8/9 deterministic=0/0/1" MODES,                   \
-        "W=" SMALL_EDGES " H=5/2/9 C=4/3/1 deterministic=1/0/0 motion=smooth/rough/rough" MODES,   \
-        "W=" WIDE_EDGES " H=3/18/6 C=3/4/1 motion=smooth/rough/smooth reach=2/9/30/4/1" MODES,     \
-        "C=15/16/17/33/64/192 H=6 W=12" MODES,                                                     \
-        "H=70 W=100 C=2 reach=40 motion=rough/smooth/smooth deterministic=0/0/0/0/1/1/1/1" MODES,  \
-        "eps=0/0/0/0/1/1/1/1/2/2/2/2 motion=whole/rough/rough" MODES,                              \
-        "H=24 W=40 motion=converge deterministic=0/0/0/0/1/1/1/1" MODES,                           \
-        "H=24 W=40 motion=wild deterministic=0/0/0/0/1/1/1/1" MODES,                               \
-        "H=2 W=2100 C=1 motion=smooth l2=1e-6", "N=0/3",                                           \
-        "flow.type=float32/float32/same metric.type=float32/same/float32 mode=3 metric=1",         \
-        "input.nan=1 deterministic=0/0/0/0/1/1/1/1" MODES,                                         \
-        "input.inf=1/0 metric.nan=0/1 deterministic=0/0/1/1 mode=3 metric=1",                      \
-        "input.scale=1e-20/1e15 deterministic=0/0/1/1 types=float32+bfloat16",                     \
-        "mode=3 metric=1 metric.scale=6 eps=0/1 deterministic=0/0/1/1 types=float32+bfloat16",     \
-        "N=70000/1/1 C=1/70000/1 H=1 W=1/1/70001 reach=1 deterministic=0/1 types=float32",         \
-        "H=1/3 W=1/3 reach=1", "N=2 flow.broadcast=1/12",                                          \
-        "H=4/3 W=8/11 motion=converge deterministic=0/0/1/1",                                      \
-        "N=2 C=8/9/2 H=15 W=35 motion=shrink reach=6/6/5 deterministic=0/1 mode=3/0/2/1/3/0 "      \
-        "metric=1/0/1/0/1/0",                                                                      \
-        "motion=converge input.nan=1/0 input.inf=0/1 deterministic=1",                             \
-        "H=6/7/14/16/17/49 W=30/31/62/32/33/63 C=3/4 reach=1/12/20"
-
-static const char *const specs[] = {SPECS, NULL};
-static const char *const backward_specs[] = {SPECS, "grad_output.nan=1" MODES,
-                                             "grad_output.broadcast=15", NULL};
-
 #define SUM "C=4 H=1088 W=1920 motion=smooth reach=8"
 #define SOFT "C=64 H=544 W=960 motion=smooth reach=8 mode=3 metric=1"
 
-static const bench_row rows[] = {
-    {"softsplat sum", SUM, SUM, AVK_FLOAT32}, {"softsplat soft", SOFT, SOFT, AVK_FLOAT32}, {0}};
-static const bench_row backward_rows[] = {{"softsplat sum d(all)", SUM, SUM, AVK_FLOAT32}, {0}};
+static const tagged_spec specs[] = {
+    {"N=2 C=5 H=13 W=36 mode=3 metric=1", CONFORM | SMOKE},
+    {"H=40 W=72 C=4 motion=smooth reach=8 l2=1e-6"},
+    {"H=" SMALL_EDGES " W=9/20/33 C=1/2/3/4/5/8/9 deterministic=0/0/1" MODES},
+    {"W=" SMALL_EDGES " H=5/2/9 C=4/3/1 deterministic=1/0/0 motion=smooth/rough/rough" MODES},
+    {"W=" WIDE_EDGES " H=3/18/6 C=3/4/1 motion=smooth/rough/smooth reach=2/9/30/4/1" MODES},
+    {"C=15/16/17/33/64/192 H=6 W=12" MODES},
+    {"H=70 W=100 C=2 reach=40 motion=rough/smooth/smooth deterministic=0/0/0/0/1/1/1/1" MODES},
+    {"eps=0/0/0/0/1/1/1/1/2/2/2/2 motion=whole/rough/rough" MODES},
+    {"H=24 W=40 motion=converge deterministic=0/0/0/0/1/1/1/1" MODES},
+    {"H=24 W=40 motion=wild deterministic=0/0/0/0/1/1/1/1" MODES},
+    {"H=2 W=2100 C=1 motion=smooth l2=1e-6"},
+    {"N=0/3"},
+    {"flow.type=float32/float32/same metric.type=float32/same/float32 mode=3 metric=1"},
+    {"input.nan=1 deterministic=0/0/0/0/1/1/1/1" MODES},
+    {"input.inf=1/0 metric.nan=0/1 deterministic=0/0/1/1 mode=3 metric=1"},
+    {"input.scale=1e-20/1e15 deterministic=0/0/1/1 types=float32+bfloat16"},
+    {"mode=3 metric=1 metric.scale=6 eps=0/1 deterministic=0/0/1/1 types=float32+bfloat16"},
+    {"N=70000/1/1 C=1/70000/1 H=1 W=1/1/70001 reach=1 deterministic=0/1 types=float32"},
+    {"H=1/3 W=1/3 reach=1"},
+    {"N=2 flow.broadcast=1/12"},
+    {"H=4/3 W=8/11 motion=converge deterministic=0/0/1/1"},
+    {"N=2 C=8/9/2 H=15 W=35 motion=shrink reach=6/6/5 deterministic=0/1 mode=3/0/2/1/3/0 "
+     "metric=1/0/1/0/1/0"},
+    {"motion=converge input.nan=1/0 input.inf=0/1 deterministic=1"},
+    {"H=6/7/14/16/17/49 W=30/31/62/32/33/63 C=3/4 reach=1/12/20"},
+    {"grad_output.nan=1" MODES, BACKWARD},
+    {"grad_output.broadcast=15", BACKWARD},
 
-const op_case softsplat_case = {"softsplat", DEFAULTS,  NULL,           fill,
-                                allow,       unordered, .specs = specs, .rows = rows};
-const op_case softsplat_backward_case = {
-    "softsplat_backward", DEFAULTS, NULL, fill, allow, unordered, .specs = backward_specs,
-    .rows = backward_rows};
+    {MODES, RANDOM},
+    {"C=2 H=4 W=5 reach=1 eps=0/1/2" MODES, GRADCHECK},
+    {"C=5 H=150 W=130 reach=9 mode=3 metric=1", THREADED},
+    {"C=7/17 H=150/64 W=2008 mode=1", STREAMED | FORWARD},
+    {"C=9 H=33 W=63 mode=3 metric=1", LARGE},
+    {"C=5 H=6 W=7 mode=3 metric=1 motion=converge/rough deterministic=0/1", OCLGRIND | FORWARD},
+    {"C=3 H=17 W=9 mode=0/3 metric=0/1 reach=2/30", OCLGRIND | FORWARD},
+    {"C=2 H=6 W=7 mode=1 motion=converge deterministic=1", OCLGRIND | BACKWARD},
+    {"mode=3", REFUSED, .message = "metric is missing"},
+    {"metric=1", REFUSED, .message = "metric is given"},
+
+    {SUM, BENCHMARK | FORWARD, .name = "softsplat sum", .cuda = "windows", .opencl = "windows"},
+    {SOFT, BENCHMARK | FORWARD, .name = "softsplat soft", .cuda = "lists", .opencl = "gather"},
+    {SUM, BENCHMARK | BACKWARD, .name = "softsplat sum d(all)", .cuda = "lists",
+     .opencl = "gather"},
+    {0},
+};
+
+#define COMMON                                                                                     \
+    .defaults = DEFAULTS, .fill = fill, .allow = allow, .unordered = unordered, .specs = specs
+
+const op_case softsplat_case = {.op = "softsplat", COMMON};
+const op_case softsplat_backward_case = {.op = "softsplat_backward", COMMON};

@@ -60,49 +60,83 @@ static void allow_correlation_backward(const problem *exact, problem *allowed) {
     allow_roundings(allowed, backward_roundings(exact));
 }
 
-#define SPECS                                                                                      \
-    "N=2 C=5 H=11 W=36", "H=17 W=30 l2=1e-6",                                                      \
-        "H=" SMALL_EDGES " W=9/20/33 C=1/2/3/4/5/8/9 ties=0/1",                                    \
-        "W=" SMALL_EDGES " H=5/2/9 C=4/3/1/7 ties=1/0/0", "W=" WIDE_EDGES " H=3/10 C=3/4/1",       \
-        "H=5 W=12/13 C=15/16/17/31/33/64/65/196", "H=40/70 W=72/132 C=8/3",                        \
-        "H=7/12 W=19/8/36 C=3/9 radius=0/1/2/3/5/6/10", "N=0/3 C=2",                               \
-        "C=3 H=12 one.nan=1/0/0/0 two.nan=0/1/0/0 one.inf=0/0/1/0 two.inf=0/0/0/1",                \
-        "C=3 one.scale=1e-18/1e15 two.scale=1e-18/1e15 types=float32+bfloat16",                    \
-        "N=66000/1/1 C=1/70000/1 H=1 W=1/1/66001 types=float32", "H=1/3 W=1/3",                    \
-        "N=2 C=3 two.broadcast=1/2/8",                                                             \
-        "N=45/140/140 C=60/26/26 H=1 W=1/4/1 types=float32+float16",                               \
-        "N=52/70/210/14/900 C=3/17/41/8/9 H=9/3/1/36/2 W=20/36/4/60/8 types=float32",              \
-        "N=70 C=2 H=4 W=64 two.broadcast=0/2 one.nan=1/0 two.inf=1/0 types=float32"
+#define COSTVOL .op = "costvol"
+#define CORRELATION .op = "correlation"
+#define BATCH "N=4 H=272 W=480"
+#define SMALL_SHAPES                                                                               \
+    "N=1/1/1/1/1/16 C=32/32/32/32/196/32 H=17/34/68/136/136/64 W=30/60/120/240/240/64"
+#define BIG_SHAPES "N=1/2/2 C=32/3/32 H=272/272/271 W=480/480/479"
+#define FORWARD_KERNELS .cuda = "bulk", .geforce = "tiles", .opencl = "tiles"
+#define BACKWARD_KERNELS .cuda = "tiles", .opencl = "tiles"
 
-static const char *const specs[] = {SPECS, NULL};
-static const char *const backward_specs[] = {
-    SPECS,
-    "C=3 H=12 grad_output.nan=1/0 grad_output.inf=0/1",
-    "C=3 grad_output.broadcast=15",
-    "C=4 W=20/19/19/19 radius=4/4/3/5 ties=2",
-    "C=5 H=12 radius=3/5 one.inf=1 two.nan=1",
-    "C=5 H=12 radius=3/5 grad_output.inf=1",
-    NULL,
-};
+static const tagged_spec specs[] = {
+    {"N=2 C=5 H=11 W=36", CONFORM | SMOKE},
+    {"H=17 W=30 l2=1e-6"},
+    {"H=" SMALL_EDGES " W=9/20/33 C=1/2/3/4/5/8/9 ties=0/1"},
+    {"W=" SMALL_EDGES " H=5/2/9 C=4/3/1/7 ties=1/0/0"},
+    {"W=" WIDE_EDGES " H=3/10 C=3/4/1"},
+    {"H=5 W=12/13 C=15/16/17/31/33/64/65/196"},
+    {"H=40/70 W=72/132 C=8/3"},
+    {"H=7/12 W=19/8/36 C=3/9 radius=0/1/2/3/5/6/10"},
+    {"N=0/3 C=2"},
+    {"C=3 H=12 one.nan=1/0/0/0 two.nan=0/1/0/0 one.inf=0/0/1/0 two.inf=0/0/0/1"},
+    {"C=3 one.scale=1e-18/1e15 two.scale=1e-18/1e15 types=float32+bfloat16"},
+    {"N=66000/1/1 C=1/70000/1 H=1 W=1/1/66001 types=float32"},
+    {"H=1/3 W=1/3"},
+    {"N=2 C=3 two.broadcast=1/2/8"},
+    {"N=45/140/140 C=60/26/26 H=1 W=1/4/1 types=float32+float16"},
+    {"N=52/70/210/14/900 C=3/17/41/8/9 H=9/3/1/36/2 W=20/36/4/60/8 types=float32"},
+    {"N=70 C=2 H=4 W=64 two.broadcast=0/2 one.nan=1/0 two.inf=1/0 types=float32"},
+    {"C=3 H=12 grad_output.nan=1/0 grad_output.inf=0/1", BACKWARD},
+    {"C=3 grad_output.broadcast=15", BACKWARD},
+    {"C=4 W=20/19/19/19 radius=4/4/3/5 ties=2", BACKWARD},
+    {"C=5 H=12 radius=3/5 one.inf=1 two.nan=1", BACKWARD},
+    {"C=5 H=12 radius=3/5 grad_output.inf=1", BACKWARD},
 
-#define LARGE "N=4 H=272 W=480", "H=272 W=480", AVK_FLOAT32
+    {"radius=4/0/4/1/4/2/4/3/4/5", RANDOM},
+    {"C=2 H=4 W=5 radius=1/4", GRADCHECK},
+    {"C=9 H=61 W=150", THREADED},
+    {"C=1 H=163 W=160/161", STREAMED | FORWARD, COSTVOL},
+    {"C=9 H=257 W=912 radius=1", STREAMED | BACKWARD, COSTVOL},
+    {"C=200/2 H=3/164 W=400/164", STREAMED | FORWARD, CORRELATION},
+    {"C=200 H=3 W=400", STREAMED | BACKWARD, CORRELATION},
+    {"C=65 H=17 W=31", LARGE},
+    {"C=65 H=17 W=32 types=float32", LARGE_ON_CUDA | FORWARD, COSTVOL}, /* for bulk copies */
+    {"C=9 H=3 W=12", OCLGRIND | FORWARD, COSTVOL},
+    {"C=5 H=2 W=5", OCLGRIND | BACKWARD, CORRELATION},
+    {"P=80", REFUSED | FORWARD, .message = "output has 80 planes"},
+    {"P=16", REFUSED | BACKWARD, .message = "grad_output has 16 planes"},
+    {"H=1 W=1 radius=65", REFUSED, .message = "radius r up to 64"},
+    {"N=0 W=1073741825", REFUSED, .message = "at most 2^30"},
 
-static const bench_row costvol_rows[] = {
-    {"costvol small", "H=136 W=240", "H=136 W=240", AVK_FLOAT32},
-    {"costvol large", LARGE},
+    {"H=136 W=240", BENCHMARK | FORWARD, COSTVOL, .name = "costvol small", FORWARD_KERNELS},
+    {BATCH, BENCHMARK | FORWARD, COSTVOL, .name = "costvol large", .on_cpu = "N=1",
+     FORWARD_KERNELS},
+    {BATCH, BENCHMARK | BACKWARD, COSTVOL, .name = "costvol large d(all)", .on_cpu = "N=1",
+     BACKWARD_KERNELS},
+    {"H=288 W=480", BENCHMARK | FORWARD, CORRELATION, .name = "correlation", FORWARD_KERNELS},
+    {"H=288 W=480", BENCHMARK | BACKWARD, CORRELATION, .name = "correlation d(all)",
+     BACKWARD_KERNELS},
+
+    {SMALL_SHAPES, SWEEP, COSTVOL, .goal = 2},
+    {BIG_SHAPES, SWEEP | FORWARD, COSTVOL, .goal = 1.45},
+    {BIG_SHAPES, SWEEP | BACKWARD, COSTVOL, .goal = 2},
+    {BATCH " cropped=1", SWEEP | FORWARD, COSTVOL, .goal = 1.45},
+    {BATCH " cropped=1", SWEEP | FORWARD, COSTVOL, .dtype = AVK_FLOAT16, .goal = 1.45},
+    {"N=1/10 H=136 W=240", SCALING | FORWARD, COSTVOL},
     {0},
 };
-static const bench_row costvol_backward_rows[] = {{"costvol large d(all)", LARGE}, {0}};
-static const bench_row correlation_rows[] = {
-    {"correlation", "H=288 W=480", "H=288 W=480", AVK_FLOAT32}, {0}};
-static const bench_row correlation_backward_rows[] = {
-    {"correlation d(all)", "H=288 W=480", "H=288 W=480", AVK_FLOAT32}, {0}};
 
-#define DEFINE_CASE(name, list)                                                                    \
-    const op_case name##_case = {#name,           DEFAULTS,           derive, fill, allow_##name,  \
-                                 .specs = (list), .rows = name##_rows}
+#define DEFINE_CASE(name, newer)                                                                   \
+    const op_case name##_case = {.op = #name,                                                      \
+                                 .defaults = DEFAULTS,                                             \
+                                 .derive = derive,                                                 \
+                                 .fill = fill,                                                     \
+                                 .allow = allow_##name,                                            \
+                                 .newer_kernels = (newer),                                         \
+                                 .specs = specs}
 
-DEFINE_CASE(costvol, specs);
-DEFINE_CASE(costvol_backward, backward_specs);
-DEFINE_CASE(correlation, specs);
-DEFINE_CASE(correlation_backward, backward_specs);
+DEFINE_CASE(costvol, "bulk");
+DEFINE_CASE(costvol_backward, NULL);
+DEFINE_CASE(correlation, "bulk");
+DEFINE_CASE(correlation_backward, NULL);

@@ -1,0 +1,50 @@
+/* A lost kernel changes no result, since the next on its list takes over. These tests notice. */
+#include "tests/c/routing.h"
+
+static const char *kernel_for(avk_context *context, const op_case *definition,
+                              const tagged_spec *row) {
+    problem p;
+    cr_assert(problem_outline(&p, definition, row->text, 0, dtype_of(row)));
+    avk_plan plan = {.size = sizeof plan};
+    assert_ok(avk_query(context, p.op, p.desc, NULL, &plan));
+    problem_free(&p);
+    return plan.kernel;
+}
+
+void check_benchmark_kernels(avk_context *context, device_kind kind) {
+    avk_device_info device = {.size = sizeof device};
+    assert_ok(avk_context_device(context, &device));
+    FOR_EACH_CASE(definition)
+        FOR_EACH_SPEC(row, definition, BENCHMARK) {
+            cr_assert(row->name && row->cuda && row->opencl,
+                      "%s: \"%s\" needs a name, and its kernels'", definition->op, row->text);
+            const char *const named[] = {
+                [ON_H100] = row->cuda,
+                [ON_GEFORCE] = row->geforce ? row->geforce : row->cuda,
+                [ON_OPENCL] = row->opencl,
+                /* The description ends with the instruction set. */
+                [ON_CPU] = kind == ON_CPU ? strrchr(device.description, ' ') + 1 : NULL,
+            };
+            const char *kernel = kernel_for(context, definition, row);
+            cr_expect_str_eq(kernel, named[kind], "%s in %s on %s gets %s, not %s", row->name,
+                             avk_dtype_name(dtype_of(row)), device.description, kernel,
+                             named[kind]);
+        }
+}
+
+Test(cpu, benchmark_rows_get_their_kernels) {
+    check_benchmark_kernels(cpu_context(), ON_CPU);
+}
+
+Test(opencl, benchmark_rows_get_their_kernels) {
+    check_benchmark_kernels(open_or_skip("opencl"), ON_OPENCL);
+}
+
+Test(cuda, benchmark_rows_get_their_kernels) {
+    avk_context *context = open_or_skip("cuda");
+    avk_device_info device = {.size = sizeof device};
+    assert_ok(avk_context_device(context, &device));
+    if (!is_hopper(&device))
+        cr_skip_test("the rows name no kernels for this build on %s", device.description);
+    check_benchmark_kernels(context, ON_H100);
+}

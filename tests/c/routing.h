@@ -1,0 +1,12 @@
+/* Holds the router to the cases, by queries alone: no kernel runs. */
+#ifndef TESTS_ROUTING_H
+#define TESTS_ROUTING_H
+
+#include "tests/c/support.h"
+
+typedef enum device_kind { ON_H100, ON_GEFORCE, ON_OPENCL, ON_CPU } device_kind;
+
+/* Each benchmark row gets the kernel that it names for this kind of device. */
+void check_benchmark_kernels(avk_context *context, device_kind kind);
+
+#endif
