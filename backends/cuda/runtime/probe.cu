@@ -20,6 +20,6 @@ cudaError_t avk_cuda_probe(avk_cuda_device *device) {
     cudaFuncAttributes attributes{};
     const cudaError_t error = cudaFuncGetAttributes(&attributes, avk::probe);
     device->arch = attributes.ptxVersion;
-    device->hopper = attributes.maxThreadsPerBlock == HOPPER_MARK;
+    device->hopper = attributes.maxThreadsPerBlock == avk::HOPPER_MARK;
     return error;
 }
