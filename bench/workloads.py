@@ -11,7 +11,8 @@ from typing import Any
 import torch
 
 sys.path.append(str(pathlib.Path(__file__).parents[1] / "tests"))
-import definitions
+from ops import definitions as definitions
+from ops.alias_free_snake.definition import kaiser_sinc_filter
 
 COLD_BYTES = 400 << 20
 
@@ -61,7 +62,7 @@ def volume(op: str, n: int, c: int, h: int, w: int) -> Work:
 
 def snake(n: int, c: int, t: int) -> Work:
     def make() -> list[torch.Tensor]:
-        filters = [definitions.kaiser_sinc_filter() for _ in range(2)]
+        filters = [kaiser_sinc_filter() for _ in range(2)]
         return [torch.randn(n, c, t), 0.3 * torch.randn(c), 0.3 * torch.randn(c), *filters]
 
     return Work("alias_free_snake", make, 32 * n * c * t)

@@ -12,7 +12,7 @@ import sys
 
 import torch
 
-import definitions
+from ops import definitions
 
 OPS = pathlib.Path(__file__).parent / "ops"
 

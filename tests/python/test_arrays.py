@@ -9,7 +9,13 @@ np = pytest.importorskip("numpy")
 torch = pytest.importorskip("torch")
 
 import avkern
-from problems import DENOISE, LIMITS, SEPCONV, SNAKE, assert_near, each_problem
+from ops.balancer.definition import LIMITS
+from ops.problem import assert_near
+from problems import each_problem, first_problem
+
+DENOISE = first_problem("denoise_step")
+SEPCONV = first_problem("sepconv")
+SNAKE = first_problem("alias_free_snake")
 
 
 class Foreign:

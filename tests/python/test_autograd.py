@@ -10,21 +10,18 @@ torch = pytest.importorskip("torch")
 from torch.autograd import forward_ad
 
 import avkern
-import definitions
 from avkern.torch import _compute
-from problems import (
-    ADACOF,
-    BALANCER,
-    DENOISE,
-    LIMITS,
-    SEPCONV,
-    SNAKE,
-    SOFTSPLAT,
-    assert_near,
-    each_problem,
-    each_trained_problem,
-    gradients,
-)
+from ops import definitions
+from ops.balancer.definition import LIMITS
+from ops.problem import assert_near, gradients
+from problems import each_problem, each_trained_problem, first_problem
+
+ADACOF = first_problem("adacof")
+BALANCER = first_problem("balancer_backward")
+DENOISE = first_problem("denoise_step")
+SEPCONV = first_problem("sepconv")
+SNAKE = first_problem("alias_free_snake")
+SOFTSPLAT = first_problem("softsplat")
 
 
 class Subclass(torch.Tensor):

@@ -9,7 +9,14 @@ torch = pytest.importorskip("torch")
 
 import avkern
 import fresh
-from problems import BALANCER, DENOISE, LIMITS, SEPCONV, SNAKE, assert_near, each_problem, gradients
+from ops.balancer.definition import LIMITS
+from ops.problem import assert_near, gradients
+from problems import each_problem, first_problem
+
+BALANCER = first_problem("balancer_backward")
+DENOISE = first_problem("denoise_step")
+SEPCONV = first_problem("sepconv")
+SNAKE = first_problem("alias_free_snake")
 
 pytestmark = pytest.mark.usefixtures("cuda")
 

@@ -10,7 +10,11 @@ torch = pytest.importorskip("torch")
 import avkern
 import fresh
 from avkern import __main__, _devices, _native
-from problems import BALANCER, DENOISE, LIMITS, each_problem
+from ops.balancer.definition import LIMITS
+from problems import each_problem, first_problem
+
+BALANCER = first_problem("balancer_backward")
+DENOISE = first_problem("denoise_step")
 
 
 def test_each_backend_is_listed_or_explained():

@@ -7,21 +7,16 @@ import pytest
 torch = pytest.importorskip("torch")
 
 import avkern
-import definitions
-from problems import (
-    BALANCER,
-    DENOISE,
-    LIMITS,
-    PROBLEMS,
-    SEPCONV,
-    SNAKE,
-    SOFTSPLAT,
-    TOLERANCE,
-    Problem,
-    assert_near,
-    each_problem,
-    images,
-)
+from ops import definitions
+from ops.balancer.definition import LIMITS
+from ops.problem import TOLERANCE, assert_near
+from problems import PROBLEMS, VARIANTS, each, each_problem, first_problem
+
+BALANCER = first_problem("balancer_backward")
+DENOISE = first_problem("denoise_step")
+SEPCONV = first_problem("sepconv")
+SNAKE = first_problem("alias_free_snake")
+SOFTSPLAT = first_problem("softsplat")
 
 
 @each_problem
@@ -31,19 +26,7 @@ def test_values_and_gradients(problem, device, dtype):
     problem.check(problem.tensors(device, dtype))
 
 
-VARIANTS = [
-    Problem("costvol", images(3, 3), (), 2),
-    Problem("correlation", images(3, 3), (0,), 2),
-    Problem("alias_free_snake", lambda n, w: [(n, 3, w), (3,)], (), 2),
-    Problem("alias_free_snake", lambda n, w: [(n, 3, w), (3,), (3,)], (None, None, False), 3),
-    Problem("softsplat", images(3, 2), (), 2),
-    Problem("softsplat", images(3, 2), (None, "avg", "clip"), 2),
-    dataclasses.replace(SOFTSPLAT, options=("linear", "add")),
-    dataclasses.replace(BALANCER, options=(*LIMITS, -1)),
-]
-
-
-@pytest.mark.parametrize("problem", VARIANTS, ids=lambda p: f"{p.name}{p.options}")
+@each(VARIANTS)
 def test_options_and_their_defaults(problem, device):
     problem.check(problem.tensors(device, torch.float64, grad=True))
 
@@ -117,7 +100,12 @@ def test_an_empty_batch(problem, device):
 
 @pytest.mark.parametrize(
     ("problem", "index"),
-    [(p, index) for p in PROBLEMS[:-1] for index in range(len(p.shapes(1, 1)))],
+    [
+        (p, index)
+        for p in PROBLEMS
+        for index in range(len(p.shapes(1, 1)))
+        if p.name != "distance_transform"
+    ],
     ids=lambda value: getattr(value, "name", value),
 )
 def test_each_bad_tensor_is_refused(problem, index, device):

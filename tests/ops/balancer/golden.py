@@ -1,7 +1,7 @@
 import torch
 
-import definitions
 from goldens import draw, write
+from ops import definitions
 
 
 def cases():
