@@ -1,4 +1,4 @@
-file(GLOB cpu_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c ${CMAKE_CURRENT_LIST_DIR}/reference/*.c)
+file(GLOB cpu_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c ${CMAKE_CURRENT_LIST_DIR}/ops/*/reference.c)
 avk_add_part(cpu ${cpu_sources})
 if(AVK_WITH_OPENMP)
   target_link_libraries(avkern_cpu PRIVATE OpenMP::OpenMP_C)
@@ -18,8 +18,10 @@ endif()
 set(cpu_flags_avx2 -mavx2 -mfma -mf16c)
 set(cpu_flags_avx512 ${cpu_flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
-# ops/ is built once for each instruction set. Only vfma fuses, so that every compiler rounds alike.
-file(GLOB cpu_op_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/ops/*.c)
+# The rest of ops/ is built once for each instruction set. Only vfma fuses, so that every compiler
+# rounds alike.
+file(GLOB cpu_op_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/ops/*/*.c)
+list(REMOVE_ITEM cpu_op_sources ${cpu_sources})
 foreach(isa ${cpu_isas})
   avk_add_part(cpu_${isa} ${cpu_op_sources})
   target_compile_definitions(avkern_cpu_${isa} PRIVATE AVK_ISA=${isa} AVK_ISA_HEADER="${isa}.h")

@@ -26,7 +26,7 @@ avk_status avk_run_in_mode(avk_subnormals subnormals, void (*kernel)(const avk_c
 /* The backend's `copy`: avk_host_copy on several threads. */
 avk_status avk_parallel_copy(const avk_call *call, const avk_tensor *to, const avk_tensor *from);
 
-/* Each op's plain float64 loops, in reference/, and its builds of ops/ for each instruction set. */
+/* Each op's plain float64 loops, and its vector kernel's build for each instruction set. */
 #define AVK_DECLARE_KERNELS(op)                                                                    \
     extern const avk_kernel avk_reference_##op, avk_scalar_##op, avk_avx2_##op, avk_avx512_##op,   \
         avk_neon_##op;

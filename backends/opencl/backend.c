@@ -9,15 +9,14 @@
 
 enum { WIDEST_ACCESS = 16 };
 
-#define OP_ADDRESS(name) &avk_opencl_##name,
-static const avk_cl_op *const ops[] = {AVK_FOR_EACH_OP(OP_ADDRESS)};
-
 extern const char avk_copy_cl[];
-static const avk_cl_program copier = {"copy", {avk_copy_cl}};
+static const avk_cl_program copier = {.name = "copy", .sources = SOURCES(avk_copy_cl)};
 
 static const avk_kernel *kernel(const avk_device *device, avk_op_id op, int index) {
     (void)device;
-    return ops[op]->kernels[index].name ? &ops[op]->kernels[index] : NULL;
+    const avk_kernel *k = avk_cl_ops[op]->kernels;
+    while (k->name && index-- > 0) k++;
+    return k->name ? k : NULL;
 }
 
 static avk_status enter(avk_device *device) {
@@ -29,7 +28,7 @@ static avk_status enter(avk_device *device) {
 static avk_status prepare(avk_device *head, avk_op_id op, avk_dtype dtype) {
     if (dtype == AVK_FLOAT64)
         return avk_fail(AVK_ERROR_UNSUPPORTED, "float64 is unsupported on %s", head->info.name);
-    for (const avk_cl_program *const *program = ops[op]->programs; *program; program++)
+    for (const avk_cl_program *const *program = avk_cl_ops[op]->programs; *program; program++)
         AVK_TRY(avk_cl_prepare(avk_cl_device_of(head), *program, dtype));
     return avk_cl_prepare(avk_cl_device_of(head), &copier, AVK_FLOAT32);
 }
@@ -132,7 +131,7 @@ static avk_status download(avk_device *head, void *to, const avk_tensor *from, v
 static avk_status copy_strided(const avk_call *call, const avk_tensor *to, const avk_tensor *from) {
     struct {
         cl_long rank, shape[AVK_MAX_RANK], to[AVK_MAX_RANK], from[AVK_MAX_RANK];
-    } dims = {to->rank};
+    } dims = {.rank = to->rank};
     for (int d = 0; d < to->rank; d++) {
         dims.shape[d] = to->shape[d];
         dims.to[d] = to->strides[d];

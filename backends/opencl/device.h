@@ -16,7 +16,8 @@ typedef struct avk_cl_device {
 
     avk_mutex lock;              /* guards the rest */
     struct avk_cl_build *builds; /* a table whose entries, once taken, stay */
-    cl_mem spare;                /* scratch memory, kept for the default queue's next call */
+    size_t build_count;
+    cl_mem spare; /* scratch memory, kept for the default queue's next call */
     size_t spare_bytes;
 } avk_cl_device;
 

@@ -1,16 +1,11 @@
 #include "backends/opencl/program.h"
-#include "core/ops/alias_free_snake.h"
-#include "core/ops/denoise_step.h"
-#include "core/ops/balancer.h"
-#include "core/ops/softsplat.h"
 
 #include <avkern/opencl.h>
 #include <stdio.h>
 #include <string.h>
 
 enum {
-    MAX_KERNELS = 12,
-    MAX_BUILDS = 3 * (AVK_OP_COUNT * AVK_CL_MAX_PROGRAMS + 1), /* for three types, and the copier */
+    MAX_KERNELS = 16,      /* entry points in one program */
     LARGEST_GROUP = 256,   /* no GPU gains from more, and AMD's allow no more */
     MOST_GROUPS = 1 << 22, /* keeps a launch of such groups within 32 bits */
 };
@@ -32,24 +27,12 @@ typedef struct avk_cl_build {
     built_kernel kernels[MAX_KERNELS];
 } build;
 
-#define QUOTE(...) #__VA_ARGS__
-#define DEFINE(name) "#define " #name " " DEFINITION(name) "\n"
-#define DEFINITION(...) QUOTE(__VA_ARGS__)
+#define OP_ADDRESS(name) &avk_opencl_##name,
+const avk_cl_op *const avk_cl_ops[AVK_OP_COUNT] = {AVK_FOR_EACH_OP(OP_ADDRESS)};
 
-/* What every source knows of the host's constants. */
-static const char *const definitions[] = {
-    DEFINE(AVK_MAX_RANK),
-    DEFINE(AVK_DENOISE_EPSILON),
-    DEFINE(AVK_SNAKE_EPSILON),
-    DEFINE(AVK_SPLAT_EPSILON),
-    DEFINE(AVK_BALANCER_EPSILON),
-    DEFINE(AVK_SNAKE_TAPS),
-    DEFINE(AVK_KAISER_FILTER),
-    DEFINE(BLOCK_H),
-    DEFINE(BLOCK_W),
-};
-
-extern const char avk_tensor_cl[];
+/* What tensor.cl knows of the host's constants. */
+#define LINE(macro) "#define " #macro " " AVK_CL_EXPANDED(macro) "\n"
+const char avk_cl_definitions[] = LINE(AVK_MAX_RANK) LINE(BLOCK_H) LINE(BLOCK_W);
 
 static int64_t power_of_two_within(int64_t limit) {
     int64_t power = 1;
@@ -94,9 +77,12 @@ static avk_status compile(const avk_cl_device *device, const build *b, cl_progra
                         device->rounds_division ? "-cl-fp32-correctly-rounded-divide-sqrt" : "",
                         AVK_FLOAT32, AVK_FLOAT16, AVK_BFLOAT16, AVK_FLOAT64, b->dtype,
                         (int)group_bound(device, program));
-    for (int i = 0; i < AVK_CL_MAX_CONSTANTS && program->constants[i].name; i++)
-        used += snprintf(options + used, sizeof options - (size_t)used, " -D%s=%d",
-                         program->constants[i].name, program->constants[i].value);
+    for (const avk_cl_constant *c = program->constants; c && c->name; c++) {
+        used +=
+            snprintf(options + used, sizeof options - (size_t)used, " -D%s=%d", c->name, c->value);
+        if (used >= (int)sizeof options)
+            return avk_fail(AVK_ERROR_DEVICE, "the options of %s are too long", program->name);
+    }
     const cl_int error = avk_cl.BuildProgram(handle, 1, &device->id, options, NULL, NULL);
     return error ? fail_with_log(device, b, handle, error) : AVK_OK;
 }
@@ -140,13 +126,9 @@ static avk_status create_kernels(const avk_cl_device *device, build *b, cl_progr
 
 /* The kernels keep the program alive. */
 static avk_status make(const avk_cl_device *device, build *b) {
-    enum { DEFINITIONS = sizeof definitions / sizeof *definitions };
-    const char *sources[DEFINITIONS + 1 + AVK_CL_MAX_SOURCES];
+    const char **sources = (const char **)b->program->sources;
     cl_uint count = 0;
-    for (int i = 0; i < DEFINITIONS; i++) sources[count++] = definitions[i];
-    sources[count++] = avk_tensor_cl;
-    for (int i = 0; i < AVK_CL_MAX_SOURCES && b->program->sources[i]; i++)
-        sources[count++] = b->program->sources[i];
+    while (sources[count]) count++;
     avk_log("building %s in %s", b->program->name, avk_dtype_name(b->dtype));
     cl_int error;
     cl_program handle =
@@ -162,9 +144,10 @@ static avk_status make(const avk_cl_device *device, build *b) {
 static avk_status obtain(avk_cl_device *device, const avk_cl_program *program, avk_dtype dtype,
                          build **result) {
     avk_lock(&device->lock);
-    build *b = device->builds, *end = b + MAX_BUILDS;
+    build *b = device->builds, *end = b + device->build_count;
     while (b < end && b->program && (b->program != program || b->dtype != dtype)) b++;
-    if (b < end && !b->program) *b = (build){program, dtype, AVK_MUTEX_INIT};
+    if (b < end && !b->program)
+        *b = (build){.program = program, .dtype = dtype, .lock = AVK_MUTEX_INIT};
     avk_unlock(&device->lock);
     if (b == end) return avk_fail(AVK_ERROR_DEVICE, "the table of programs is full");
     avk_lock(&b->lock);
@@ -181,14 +164,19 @@ avk_status avk_cl_prepare(avk_cl_device *device, const avk_cl_program *program, 
 
 /* The table is whole from the start, so that no launch can run out of host memory. */
 avk_status avk_cl_create_builds(avk_cl_device *device) {
+    enum { TYPES = 3 };
+    size_t count = 1; /* the copier */
+    for (int op = 0; op < AVK_OP_COUNT; op++)
+        for (const avk_cl_program *const *p = avk_cl_ops[op]->programs; *p; p++) count += TYPES;
     void *memory;
-    AVK_TRY(avk_host_alloc(MAX_BUILDS * sizeof(build), &memory));
-    device->builds = memset(memory, 0, MAX_BUILDS * sizeof(build));
+    AVK_TRY(avk_host_alloc(count * sizeof(build), &memory));
+    device->builds = memset(memory, 0, count * sizeof(build));
+    device->build_count = count;
     return AVK_OK;
 }
 
 void avk_cl_release_builds(avk_cl_device *device) {
-    for (int i = 0; device->builds && i < MAX_BUILDS; i++) release_kernels(&device->builds[i]);
+    for (size_t i = 0; i < device->build_count; i++) release_kernels(&device->builds[i]);
     avk_host_free(device->builds);
 }
 
@@ -214,7 +202,7 @@ static cl_int set_tensor(cl_kernel kernel, cl_uint index, const avk_tensor *tens
     const bool present = avk_present(tensor);
     struct {
         cl_long offset, dtype, shape[RANK], stride[RANK];
-    } layout = {present ? (cl_long)tensor->offset : 0, tensor->dtype};
+    } layout = {.offset = present ? (cl_long)tensor->offset : 0, .dtype = tensor->dtype};
     for (int d = 0; d < RANK; d++) {
         layout.shape[d] = present && d < tensor->rank ? tensor->shape[d] : 1;
         layout.stride[d] = present && d < tensor->rank ? tensor->strides[d] : 0;

@@ -5,12 +5,15 @@
 #include "backends/opencl/device.h"
 
 enum {
-    AVK_CL_MAX_PROGRAMS = 4,
-    AVK_CL_MAX_SOURCES = 2,
-    AVK_CL_MAX_CONSTANTS = 10,
     AVK_CL_TILE_BYTES = 32768,  /* the local memory that a tiled program may use */
     AVK_CL_LOCAL_PER_ITEM = 32, /* and that any other may, for each item of a group */
 };
+
+/* An integer that a source sees as a macro. */
+typedef struct avk_cl_constant {
+    const char *name;
+    int value;
+} avk_cl_constant;
 
 /* Sources that follow tensor.cl. They are built on first use, once for each device and type.
  *
@@ -19,24 +22,35 @@ enum {
  * source sees the size, or that size's upper bound, as GROUP. */
 typedef struct avk_cl_program {
     const char *name;
-    const char *sources[AVK_CL_MAX_SOURCES];
-    struct {
-        const char *name;
-        int value;
-    } constants[AVK_CL_MAX_CONSTANTS];
-    int group; /* 0: not tiled */
+    const char *const *sources;       /* SOURCES(...) */
+    const avk_cl_constant *constants; /* CONSTANTS(...), or NULL */
+    int group;                        /* 0: not tiled */
 } avk_cl_program;
 
-#define CONSTANT(name) {#name, name}
-
-/* An op's kernels, best first, and every program that they launch. Both lists end at a zero. */
 typedef struct avk_cl_op {
-    avk_kernel kernels[3];
-    const avk_cl_program *programs[AVK_CL_MAX_PROGRAMS + 1];
+    const avk_kernel *kernels;             /* KERNELS(...), best first */
+    const avk_cl_program *const *programs; /* PROGRAMS(...): every one that they launch */
 } avk_cl_op;
+
+/* Each list ends at a zero. A source is an embedded file (see embed.cmake) or a DEFINITION. */
+#define SOURCES(...) ((const char *const[]){avk_cl_definitions, avk_tensor_cl, __VA_ARGS__, NULL})
+#define CONSTANTS(...) ((const avk_cl_constant[]){__VA_ARGS__, {0}})
+#define KERNELS(...) ((const avk_kernel[]){__VA_ARGS__, {0}})
+#define PROGRAMS(...) ((const avk_cl_program *const[]){__VA_ARGS__, NULL})
+
+extern const char avk_cl_definitions[], avk_tensor_cl[];
+
+#define CONSTANT(symbol) {.name = #symbol, .value = (symbol)}
+#define CONSTANT_AS(symbol, number) {.name = #symbol, .value = (number)}
+
+/* A source that repeats one of the host's macros. */
+#define DEFINITION(macro) ("#define " #macro " " AVK_CL_EXPANDED(macro) "\n")
+#define AVK_CL_EXPANDED(...) AVK_CL_QUOTED(__VA_ARGS__)
+#define AVK_CL_QUOTED(...) #__VA_ARGS__
 
 #define AVK_DECLARE_CL_OP(name) extern const avk_cl_op avk_opencl_##name;
 AVK_FOR_EACH_OP(AVK_DECLARE_CL_OP)
+extern const avk_cl_op *const avk_cl_ops[AVK_OP_COUNT];
 
 /* Builds the program, unless it is built already or the device is too small for it. */
 avk_status avk_cl_prepare(avk_cl_device *device, const avk_cl_program *program, avk_dtype dtype);

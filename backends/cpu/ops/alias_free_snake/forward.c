@@ -1,0 +1,71 @@
+/* The alias-free Snake: upsample, s = u + sin^2(a u) / b, downsample. alias_free_snake.h gives the
+ * tiling. */
+#include "backends/cpu/ops/alias_free_snake/alias_free_snake.h"
+#include "core/ops/alias_free_snake.h"
+
+enum { COST_PER_VECTOR = 70 };
+
+typedef struct job {
+    const avk_alias_free_snake_desc *op;
+    filters filters;
+
+} job;
+
+static void activate(phase_arrays s, int64_t pairs, scales by, row input, row output) {
+    const vec rate = splat((float)(by.a / PI));
+    const vec gain = splat((float)(1 / (by.b + AVK_SNAKE_EPSILON)));
+    for (int64_t p = 0; p < pairs; p += LANES) {
+        prefetch_near(address_of(input, p + LEAD));
+        prefetch_near(address_of(output, p + BLOCK));
+        UNROLLED(phase, PHASES) {
+            const vec u = load(s[phase] + p), sine = sin_half_turns(reduce_half_turns(u * rate));
+            store(s[phase] + p, vfma(sine * gain, sine, u));
+        }
+    }
+}
+
+/* Past the ends of a row, s repeats. The arrays start at pair `first`. */
+static void repeat_ends(phase_arrays s, int64_t first, int64_t pairs, int64_t length) {
+    for (int64_t i = 0; i <= -first; i++) s[0][i] = s[1][i] = s[1][-first];
+    for (int64_t i = length - first; i < pairs; i++) s[0][i] = s[1][i] = s[0][length - first];
+}
+
+static void downsample(row output, int64_t count, phase_arrays s, const filters *f) {
+    const filter down[] = {forwards(f->down[0]), forwards(f->down[1])};
+    for (int64_t t = 0; t < count; t += LANES)
+        put_until(output, t, count, apply(&down[0], s[0] + t) + apply(&down[1], s[1] + t));
+}
+
+static void do_segments(const void *argument, int64_t begin, int64_t end, int thread) {
+    (void)thread;
+    const job *j = argument;
+    const avk_alias_free_snake_desc *op = j->op;
+    const int64_t length = op->input.shape[2];
+    _Alignas(vec) phase_arrays s;
+    vec buffer[SPAN / LANES];
+    for (int64_t item = begin; item < end; item++) {
+        const segment at = segment_at(&op->input, item);
+        const scales by = scales_of(&op->alpha, &op->beta, op->linear_scale, at.c);
+        const row input = row_of(&op->input, at.n, at.c, 0);
+        const row output = row_of(&op->output, at.n, at.c, 0);
+        for (int64_t t = at.begin; t < at.end; t += BLOCK) {
+            const int64_t count = avk_min(BLOCK, at.end - t);
+            const int64_t pairs = avk_round_up(avk_round_up(count, LANES) + TAPS - 1, LANES);
+            const float *x =
+                samples_of(input, length, t - 5, pairs + TAPS - 1, REPEAT_ENDS, buffer);
+            filter_twice(s, x, pairs, forwards(j->filters.up[0]), forwards(j->filters.up[1]));
+            activate(s, pairs, by, advanced(input, t), advanced(output, t));
+            repeat_ends(s, t - 2, pairs, length);
+            downsample(advanced(output, t), count, s, &j->filters);
+        }
+    }
+}
+
+static void forward(const avk_call *call) {
+    const avk_alias_free_snake_desc *op = call->desc;
+    const job j = {op, read_filters(&op->up, &op->down)};
+    avk_parallel_for(call, segment_count(&op->input), segment_cost(&op->input, COST_PER_VECTOR),
+                     do_segments, &j);
+}
+
+DEFINE_KERNEL(alias_free_snake, forward, AVK_FLUSH_SUBNORMALS, .accepts = fits_float);

@@ -1,0 +1,205 @@
+/* Forward warping: each pixel adds weight x input, bilinearly, around (x, y) + flow, and the sums
+ * are divided by the weight that landed.
+ *
+ * scatter.h gives the tiling. A band is filled once for the weights and once for each cell's worth
+ * of channels, and divided as it is written. The backward pass splats in the same way, but keeps
+ * only this of each target pixel:
+ *     gain = 1 / divisor        drag = sum over c of grad[c] output[c] */
+#include "backends/cpu/ops/softsplat/softsplat.h"
+#include "core/ops/softsplat.h"
+
+typedef struct job {
+    const splatting *splat;
+    bands bands;
+    extent *extents; /* of each source row's upper target rows */
+    void *scratch;
+    bool streams;
+} job;
+
+enum { WEIGHTS = -QUAD }; /* in place of a first channel */
+
+static void measure_rows(const void *argument, int64_t begin, int64_t end, int thread) {
+    (void)thread;
+    const job *j = argument;
+    for (int64_t item = begin; item < end; item++) {
+        const int64_t y = item % j->bands.height, n = item / j->bands.height;
+        const row flow = row_of(j->splat->flow, n, 1, y);
+        bounds rows = no_bounds();
+        for (int64_t x = 0; x < j->bands.width; x += LANES)
+            include(&rows, land(get_until(flow, x, j->bands.width), splat((float)y)).first);
+        j->extents[item] = extent_of(rows);
+    }
+}
+
+/* Where a vector hits, the one below it probably will, so that is prefetched. */
+INLINE void splat_row(const job *j, band b, int64_t first, int depth, int64_t y) {
+    const splatting *s = j->splat;
+    const int64_t width = j->bands.width;
+    const row flow_x = row_of(s->flow, b.n, 0, y), flow_y = row_of(s->flow, b.n, 1, y);
+    const channel_rows input = channel_rows_of(s->input, b.n, avk_max(first, 0), y);
+    const int64_t under = avk_min(y + 1, j->bands.height - 1);
+    const row next = row_of(s->input, b.n, avk_max(first, 0), under),
+              next_flow = row_of(s->flow, b.n, 0, under);
+    const int64_t count = first == WEIGHTS ? 0 : avk_min(input.count, depth);
+    for (int64_t x = 0; x < width; x += LANES) {
+        const axis down = land(get_until(flow_y, x, width), splat((float)y));
+        unsigned hits = lanes_of(reaching(&b, down.first)) & lanes_until(x, width);
+        if (!hits) continue;
+        const axis across = land(get_until(flow_x, x, width), lane_numbers() + (float)x);
+        hits &=
+            lanes_of(at_least(across.first, splat(-1)) & below(across.first, splat((float)width)));
+        footprints f = {.cell.ints = cell_at(&b, down.first, across.first)};
+        set_shares(&f, down.shares[0], down.shares[1], across.shares[0], across.shares[1]);
+        const vec weight = weight_of(s, b.n, y, x);
+        vec channels[LINE];
+        if (depth == QUAD && first == WEIGHTS) {
+            UNROLLED(c, QUAD) channels[c] = weight;
+        } else {
+            get_channels(channels, depth, &input, x, width);
+            UNROLLED(c, depth) channels[c] *= weight;
+        }
+        prefetch_far(address_of(next_flow, x));
+        for (int64_t c = 0; c < count; c++) prefetch_far(address_of(next, c * input.stride + x));
+        scatter(&b, depth, &f, hits, channels);
+    }
+}
+
+INLINE void splat_band(const job *j, const band *b, int64_t first, int depth) {
+    const extent *extents = j->extents + b->n * j->bands.height;
+    clear_band(b, depth);
+    for (int64_t y = 0; y < j->bands.height; y++)
+        if (may_reach(b, extents[y])) splat_row(j, *b, first, depth, y);
+}
+
+/* Where the rule replaces the total weight by a constant. */
+INLINE mask is_guarded(int64_t eps, vec total) {
+    if (eps == AVK_SPLAT_EPS_ZERO) return equal(total, splat(0));
+    return below(total, splat(eps == AVK_SPLAT_EPS_CLIP ? (float)AVK_SPLAT_EPSILON : -INFINITY));
+}
+
+INLINE vec divisor_of(int64_t eps, vec total) {
+    const vec tiny = splat((float)AVK_SPLAT_EPSILON);
+    if (eps == AVK_SPLAT_EPS_ADD) return total + tiny;
+    return pick(is_guarded(eps, total), eps == AVK_SPLAT_EPS_ZERO ? splat(1) : tiny, total);
+}
+
+/* Takes row r of a band that holds the weights. */
+static void keep_totals(const job *j, const band *b, int64_t r, float *totals) {
+    const splatting *s = j->splat;
+    for (int64_t x = 0, width = j->bands.width; x < width; x += LANES) {
+        vec sums[QUAD];
+        from_cells(sums, QUAD, cell_of(b, QUAD, r, x));
+        store(totals + x, sums[0]);
+        if (s->output) continue;
+        put_until(row_of(&s->gain, b->n, 0, b->top + r), x, width, 1 / divisor_of(s->eps, sums[0]));
+        put_until(row_of(&s->drag, b->n, 0, b->top + r), x, width, splat(0));
+    }
+}
+
+INLINE void write_output(const job *j, const band *b, int64_t first, int depth, int64_t r,
+                         const float *totals) {
+    const splatting *s = j->splat;
+    channel_rows output = channel_rows_of(s->output, b->n, first, b->top + r);
+    output.first = streaming(output.first, j->streams);
+    /* A streaming store needs its cache line whole, before the next channel's. */
+    for (int64_t x = 0, width = j->bands.width; x < width; x += LINE) {
+        vec sums[LINE / LANES][LINE];
+        const int64_t vectors = avk_ceil_div(avk_min(width - x, LINE), LANES);
+        for (int64_t v = 0; v < vectors; v++) {
+            from_cells(sums[v], depth, cell_of(b, depth, r, x + v * LANES));
+            if (s->mode == AVK_SPLAT_SUM) continue;
+            const vec gain = 1 / divisor_of(s->eps, load(totals + x + v * LANES));
+            UNROLLED(c, depth) sums[v][c] *= gain;
+        }
+        for (int64_t c = 0; c < avk_min(depth, output.count); c++)
+            write_row(advanced(output.first, c * output.stride + x), avk_min(width - x, LINE),
+                      &sums[0][c], LINE);
+    }
+}
+
+INLINE void add_drag(const job *j, const band *b, int64_t first, int depth, int64_t r,
+                     const float *totals) {
+    const splatting *s = j->splat;
+    const channel_rows grad = channel_rows_of(s->grad, b->n, first, b->top + r);
+    const row drag = row_of(&s->drag, b->n, 0, b->top + r);
+    for (int64_t x = 0, width = j->bands.width; x < width; x += LANES) {
+        const vec total = load(totals + x), gain = 1 / divisor_of(s->eps, total);
+        vec sums[LINE], grads[LINE], sum = get_until(drag, x, width);
+        from_cells(sums, depth, cell_of(b, depth, r, x));
+        get_channels(grads, depth, &grad, x, width);
+        UNROLLED(c, depth)
+            if (c < grad.count) sum = vfma(grads[c], sums[c] * gain, sum);
+        put_until(drag, x, width, pick(is_guarded(s->eps, total), splat(0), sum));
+    }
+}
+
+INLINE void do_channels(const job *j, const band *b, int64_t first, int depth, float *totals) {
+    splat_band(j, b, first, depth);
+    for (int64_t r = 0; r < b->rows; r++, totals += b->pitch)
+        if (first == WEIGHTS)
+            keep_totals(j, b, r, totals);
+        else if (j->splat->output)
+            write_output(j, b, first, depth, r, totals);
+        else
+            add_drag(j, b, first, depth, r, totals);
+}
+
+/* Deep cells share each pixel's geometry among more channels. They pay when over half full. */
+static int depth_for(int64_t channels) {
+    return LANES > 1 && channels > LINE / 2 ? LINE : QUAD;
+}
+
+static void do_bands(const void *argument, int64_t begin, int64_t end, int thread) {
+    const job *j = argument;
+    const splatting *s = j->splat;
+    const int64_t channels = s->output || s->grad ? s->input->shape[1] : 0;
+    for (int64_t item = begin; item < end; item++) {
+        const band b = band_at(&j->bands, item, scratch_of(j->scratch, &j->bands.tiling, thread));
+        float *totals = b.cells + (b.rows + 2) * b.pitch * depth_for(s->input->shape[1]);
+        for (int64_t first = s->mode == AVK_SPLAT_SUM ? 0 : WEIGHTS; first < channels;) {
+            const int depth = first == WEIGHTS ? QUAD : depth_for(channels - first);
+            if (depth == QUAD)
+                do_channels(j, &b, first, QUAD, totals);
+            else
+                do_channels(j, &b, first, LINE, totals);
+            first += depth;
+        }
+    }
+}
+
+static bands bands_of(const avk_call *call, const avk_tensor *input) {
+    return cut_bands(call, input, depth_for(input->shape[1]), 1);
+}
+
+size_t splat_workspace(const avk_call *call, const avk_tensor *input) {
+    const bands b = bands_of(call, input);
+    return workspace_of(call, &b.tiling) + (size_t)(input->shape[0] * b.height) * sizeof(extent);
+}
+
+void splat_all(const avk_call *call, const splatting *s, void *workspace) {
+    enum { COST_PER_QUAD = 30 };
+    job j = {s, bands_of(call, s->input), .scratch = workspace};
+    const bands *b = &j.bands;
+    j.streams = s->output && worth_streaming(s->output) && s->output->strides[1] % LINE == 0;
+    j.extents = (extent *)((char *)workspace + workspace_of(call, &b->tiling));
+    avk_parallel_for(call, s->input->shape[0] * b->height, b->width, measure_rows, &j);
+    avk_parallel_for(call, b->tiling.items,
+                     COST_PER_QUAD * b->rows * b->width * avk_ceil_div(s->input->shape[1], QUAD),
+                     do_bands, &j);
+}
+
+static bool accepts(const avk_call *call) {
+    return fits_float(call) && can_cut_bands(&((const avk_softsplat_desc *)call->desc)->input);
+}
+
+static size_t workspace(const avk_call *call) {
+    return splat_workspace(call, &((const avk_softsplat_desc *)call->desc)->input);
+}
+
+static void forward(const avk_call *call) {
+    const avk_softsplat_desc *op = call->desc;
+    const splatting s = {&op->input, &op->flow, &op->metric, op->mode, op->eps, &op->output};
+    splat_all(call, &s, call->workspace);
+}
+
+DEFINE_KERNEL(softsplat, forward, AVK_FLUSH_SUBNORMALS, .accepts = accepts, .workspace = workspace);

@@ -1,0 +1,230 @@
+/* The gradients of costvol and correlation, both gathered by one loop:
+ *     gradient[c, y, x] = sum over (dy, dx) of weight[dy, dx, y, x] times
+ *                         slope(centre[c, y, x], other[c, y + dy, x + dx]) / channels
+ * For `one` the weights are grad_output. For `two` the images change places, and the weights are
+ * grad_output[-dy, -dx, y + dy, x + dx], or 0 outside the image.
+ *
+ * The slope is `other` for correlation, and +-1 for costvol. There the sum is twice that of the
+ * weights where one >= two, less that of all weights: a comparison and a masked addition a term.
+ *
+ * volume.h gives the tiling. The weights of one vector of pixels are packed as [dy, dx, row] and
+ * stay in the first-level cache while the channels go by, GROUP at a time. */
+#include <float.h>
+
+#include "backends/cpu/ops/volume/volume.h"
+
+enum { GROUP = 4 };
+
+typedef enum slope { OTHER, SIGN_FOR_ONE, SIGN_FOR_TWO } slope;
+
+typedef struct job {
+    const avk_tensor *centre, *other, *grad, *gradient;
+    bool for_two;
+    slope slope;
+    strips strips;
+    void *workspace;
+    bool streams;
+} job;
+
+/* Row r's weights at column x, followed by their sum. A row below the image gets zeros. */
+static void pack_weights(const job *j, const place *p, int r, int64_t x, vec *to) {
+    const strips *s = &j->strips;
+    const int64_t side = s->side, width = s->width, shift = j->for_two;
+    const int64_t step = j->for_two ? -j->grad->strides[1] : j->grad->strides[1];
+    const int64_t left = p->x + x - shift * s->radius;
+    const bool whole = left >= 0 && left + shift * side + LANES <= width;
+    vec total = splat(0);
+    for (int64_t dy = 0; dy < side; dy++) {
+        const int64_t y = p->y + r + shift * (dy - s->radius);
+        const bool inside = y >= 0 && y < s->height;
+        const row first =
+            row_of(j->grad, p->n, j->for_two ? (side - dy) * side - 1 : dy * side, inside ? y : 0);
+        vec line = splat(0);
+        for (int64_t dx = 0; dx < side; dx++, to += ROWS) {
+            const row plane = advanced(first, dx * step);
+            *to = inside && whole ? get(plane, left + dx * shift)
+                                  : get_padded(plane, left + dx * shift, inside ? width : 0);
+            prefetch_far(address_of(plane, left) + AHEAD);
+            line += *to;
+        }
+        total += line;
+    }
+    *to = total;
+}
+
+static void look_ahead(lookahead *next, const job *j, const place *p) {
+    const strips *s = &j->strips;
+    expect_images(next, s, p, j->slope == OTHER ? NULL : j->centre, j->other);
+    for (int64_t y = p->y + ROWS; y < p->y + 2 * ROWS; y++) {
+        if (!j->for_two) expect_row(next, j->grad, p, y, 0, 0, s->side * s->side);
+        for (int64_t i = 0; j->for_two && i < s->side; i++)
+            expect_row(next, j->grad, p, y + s->radius - i, s->radius, i * s->side, s->side);
+    }
+    pace(next, avk_ceil_div(s->channels, GROUP) * p->vectors * s->slots);
+}
+
+/* The slope follows one - two, which is NaN for equal infinities. This changes an infinite centre
+ * so that comparing it gives the same answer. */
+INLINE vec comparable(vec centre, slope kind) {
+    const vec highest = splat(kind == SIGN_FOR_ONE ? INFINITY : -INFINITY);
+    const vec finite = splat(kind == SIGN_FOR_ONE ? FLT_MAX : -FLT_MAX);
+    return pick(equal(centre, -highest), splat(NAN), pick(equal(centre, highest), finite, centre));
+}
+
+/* One vector of pixels in each of an item's rows, for a group of channels. */
+typedef struct block {
+    vec sums[ROWS][GROUP], centres[ROWS][GROUP];
+} block;
+
+/* Adds one row of the ring to rows [first, end). Row r's weights lie r rows of taps further back.
+ */
+INLINE void add_line(block *b, const float *other, int64_t pitch, const vec *weights, int64_t side,
+                     int first, int end, int count, slope kind) {
+    for (int64_t dx = 0; dx < side; dx++)
+        UNROLLED(c, count) {
+            const vec value = load_once(other + c * pitch + dx);
+            UNROLLED(r, ROWS) {
+                if (r < first || r >= end) continue;
+                const vec weight = weights[(dx - r * side) * ROWS + r], centre = b->centres[r][c];
+                vec *sum = &b->sums[r][c];
+                if (kind == OTHER)
+                    *sum = vfma(weight, value, *sum);
+                else
+                    *sum = add_where(kind == SIGN_FOR_ONE ? at_least(centre, value)
+                                                          : at_least(value, centre),
+                                     *sum, weight);
+            }
+        }
+}
+
+INLINE void gather(const job *j, const place *p, vec *ring, int64_t x, int64_t first, int count,
+                   slope kind, lookahead *next) {
+    const strips *s = &j->strips;
+    const int64_t side = s->side, pitch = s->pitch * LANES, columns = p->columns;
+    const vec *weights = after_ring(s, ring);
+    block b;
+    UNROLLED(r, ROWS) {
+        const row centre = row_in(j->centre, p, first, avk_min(r, p->rows - 1));
+        UNROLLED(c, count) {
+            b.sums[r][c] = b.centres[r][c] = splat(0);
+            if (kind == OTHER) continue;
+            const row plane = advanced(centre, c * j->centre->strides[1]);
+            b.centres[r][c] = comparable(get_until(plane, x, columns), kind);
+            prefetch_far(address_of(plane, x) + AHEAD);
+        }
+    }
+    const float *line = (const float *)ring_row(s, ring, p, 0);
+    for (int64_t down = 0; down < s->slots; down++) {
+        const float *other = line + first * pitch + x;
+        const vec *at = weights + down * side * ROWS;
+        prefetch_some(next);
+        UNROLLED(c, count) { /* the next group's two lines */
+            const uintptr_t ahead =
+                (uintptr_t)other + (uintptr_t)((c + GROUP) * pitch) * sizeof(float);
+            prefetch_near(ahead);
+            prefetch_near(ahead + CACHE_LINE);
+        }
+        if (down == 0)
+            add_line(&b, other, pitch, at, side, 0, 1, count, kind);
+        else if (down == side)
+            add_line(&b, other, pitch, at, side, 1, 2, count, kind);
+        else
+            add_line(&b, other, pitch, at, side, 0, ROWS, count, kind);
+        line += s->channels * pitch;
+        if (line == (const float *)weights) line = (const float *)ring;
+    }
+    const vec share = splat((kind == SIGN_FOR_TWO ? -1 : 1) / (float)s->channels);
+    UNROLLED(r, ROWS) {
+        if (r >= p->rows) continue;
+        const row output = streaming(row_in(j->gradient, p, first, r), j->streams);
+        UNROLLED(c, count) {
+            const vec sum = b.sums[r][c], rest = weights[side * side * ROWS + r] - sum;
+            const row plane = advanced(output, c * j->gradient->strides[1]);
+            if (!plane.streams) prefetch_far(address_of(plane, x) + AHEAD);
+            put_until(plane, x, columns, (kind == OTHER ? sum : sum - rest) * share);
+        }
+    }
+}
+
+/* The last group of channels overlaps the one before, if there is one. */
+INLINE void gather_channels(const job *j, const place *p, vec *ring, slope kind) {
+    const int64_t channels = j->strips.channels;
+    lookahead next;
+    look_ahead(&next, j, p);
+    for (int64_t x = 0; x < p->columns; x += LANES) {
+        for (int r = 0; r < ROWS; r++) pack_weights(j, p, r, x, after_ring(&j->strips, ring) + r);
+        if (channels < GROUP)
+            for (int64_t c = 0; c < channels; c++) gather(j, p, ring, x, c, 1, kind, &next);
+        else
+            for (int64_t c = 0; c < channels; c += GROUP)
+                gather(j, p, ring, x, avk_min(c, channels - GROUP), GROUP, kind, &next);
+    }
+}
+
+static void do_items(const void *argument, int64_t begin, int64_t end, int thread) {
+    const job *j = argument;
+    const strips *s = &j->strips;
+    vec *ring = scratch_of(j->workspace, &s->tiling, thread);
+    for (int64_t item = begin; item < end; item++) {
+        const place p = place_at(s, item);
+        turn_ring(s, ring, j->other, &p, item == begin);
+
+        if (j->slope == OTHER)
+            gather_channels(j, &p, ring, OTHER);
+        else if (j->slope == SIGN_FOR_ONE)
+            gather_channels(j, &p, ring, SIGN_FOR_ONE);
+        else
+            gather_channels(j, &p, ring, SIGN_FOR_TWO);
+    }
+}
+
+/* The two ops' descriptors have the same fields. */
+static strips strips_of(const avk_call *call) {
+    const avk_costvol_backward_desc *op = call->desc;
+    const int64_t planes = op->grad_output.shape[1], side = avk_square_side(planes);
+    strips s = cut_strips(&op->one, side, side, 0);
+    s.tiling.floats += (planes + 1) * ROWS * LANES;
+    return s;
+}
+
+static bool accepts(const avk_call *call) {
+    const strips s = strips_of(call);
+    return fits_float(call) && scratch_bytes(&s.tiling) <= SCRATCH_LIMIT;
+}
+
+static size_t workspace(const avk_call *call) {
+    const strips s = strips_of(call);
+    return workspace_of(call, &s.tiling);
+}
+
+static void backward(const avk_call *call, comparison compare) {
+    const avk_costvol_backward_desc *op = call->desc;
+    const strips s = strips_of(call);
+    const job jobs[] = {
+        {&op->one, &op->two, &op->grad_output, &op->grad_one, false, SIGN_FOR_ONE, s},
+        {&op->two, &op->one, &op->grad_output, &op->grad_two, true, SIGN_FOR_TWO, s},
+    };
+    for (int i = 0; i < 2; i++) {
+        job j = jobs[i];
+        if (!avk_present(j.gradient)) continue;
+        if (compare == PRODUCT) j.slope = OTHER;
+        j.workspace = call->workspace;
+        j.streams = worth_streaming(j.gradient) && sizeof(vec) == CACHE_LINE &&
+                    j.gradient->strides[1] % LANES == 0;
+        avk_parallel_for(call, s.tiling.items,
+                         3 * ROWS * s.side * s.side * s.channels * s.columns / LANES, do_items, &j);
+    }
+}
+
+static void costvol(const avk_call *call) {
+    backward(call, DISTANCE);
+}
+
+static void correlation(const avk_call *call) {
+    backward(call, PRODUCT);
+}
+
+DEFINE_KERNEL(costvol_backward, costvol, AVK_KEEP_SUBNORMALS, .accepts = accepts,
+              .workspace = workspace);
+DEFINE_KERNEL(correlation_backward, correlation, AVK_KEEP_SUBNORMALS, .accepts = accepts,
+              .workspace = workspace);

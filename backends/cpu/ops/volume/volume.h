@@ -1,0 +1,112 @@
+/* What the forward and backward of costvol and correlation share.
+ *
+ * A thread walks down a strip of columns. It keeps the rows of the displaced image that are within
+ * reach in a ring, as floats, with their zero padding, and with each row's channels side by side:
+ * in the tensor they lie a plane apart and collide in the cache. The strip is as wide as a ring of
+ * RING_BYTES allows: that may overflow the second-level cache, but long runs from memory matter
+ * more. */
+#ifndef AVK_CPU_OPS_VOLUME_H
+#define AVK_CPU_OPS_VOLUME_H
+
+#include "backends/cpu/vector/kernel.h"
+
+/* An item's rows. Each vector that is loaded from the ring serves them all. */
+enum { ROWS = 2 };
+
+enum { RING_BYTES = 1280 << 10 };
+
+/* Planes are also prefetched this many bytes along their rows. The lookahead does not bring
+ * outputs, and what it does bring may have left the second-level cache again. */
+enum { AHEAD = 2 * CACHE_LINE };
+
+typedef enum comparison { DISTANCE, PRODUCT } comparison;
+
+typedef struct strips {
+    int64_t channels, height, width, side, radius;
+    int64_t steps;          /* the items in a strip */
+    int64_t columns, count; /* a strip's columns, and the strips across the image */
+    int64_t slots, pitch;   /* the ring's rows, and the vectors in each channel of one */
+    tiling tiling;
+} strips;
+
+/* The loops read `reach` columns from each pixel on. The scratch memory holds the ring, and then
+ * `extra` floats for each column. */
+static inline strips cut_strips(const avk_tensor *image, int64_t side, int64_t reach,
+                                int64_t extra) {
+    enum { COLUMNS_PER_LINE = CACHE_LINE / sizeof(float) };
+    strips s = {image->shape[1], image->shape[2], image->shape[3], side, side / 2};
+    s.steps = avk_ceil_div(s.height, ROWS);
+    s.slots = side + ROWS - 1;
+    const int64_t fit = RING_BYTES / (int64_t)sizeof(float) / (s.slots * s.channels + extra);
+    s.columns = avk_ceil_div(s.width, avk_ceil_div(s.width, avk_max(fit, 1)));
+    s.columns = avk_round_up(s.columns, COLUMNS_PER_LINE);
+    s.count = avk_ceil_div(s.width, s.columns);
+    s.pitch = avk_ceil_div(s.columns + reach - 1, LANES);
+    s.tiling.items = image->shape[0] * s.count * s.steps;
+    s.tiling.floats = s.slots * s.channels * s.pitch * LANES + extra * s.columns;
+    return s;
+}
+
+/* An item. */
+typedef struct place {
+    int64_t n, y, x, rows, columns, vectors;
+} place;
+
+static inline place place_at(const strips *s, int64_t item) {
+    place p = {.y = split(&item, s->steps) * ROWS};
+    p.x = split(&item, s->count) * s->columns;
+    p.n = item;
+    p.rows = avk_min(ROWS, s->height - p.y);
+    p.columns = avk_min(s->columns, s->width - p.x);
+    p.vectors = avk_ceil_div(p.columns, LANES);
+    return p;
+}
+
+INLINE row row_in(const avk_tensor *t, const place *p, int64_t plane, int64_t r) {
+    return advanced(row_of(t, p->n, plane, p->y + r), p->x);
+}
+
+/* The ring's copy of row y - radius + `down`, which starts at column x - radius. */
+INLINE vec *ring_row(const strips *s, vec *ring, const place *p, int64_t down) {
+    return ring + (p->y + down) % s->slots * s->channels * s->pitch;
+}
+
+INLINE vec *after_ring(const strips *s, vec *ring) {
+    return ring + s->slots * s->channels * s->pitch;
+}
+
+/* Brings in an item's rows. Unless it is `fresh`, the ring holds those of the item before. */
+static inline void turn_ring(const strips *s, vec *ring, const avk_tensor *image, const place *p,
+                             bool fresh) {
+    for (int64_t down = fresh || p->y == 0 ? 0 : s->side - 1; down < s->slots; down++) {
+        const int64_t y = p->y - s->radius + down;
+        vec *to = ring_row(s, ring, p, down);
+        if (y < 0 || y >= s->height)
+            memset(to, 0, (size_t)(s->channels * s->pitch) * sizeof(vec));
+        else
+            for (int64_t c = 0; c < s->channels; c++)
+                read_row(to + c * s->pitch, 1, s->pitch, row_of(image, p->n, c, y),
+                         p->x - s->radius, s->width);
+    }
+}
+
+/* Adds row y of some planes, from `margin` columns before an item to as many after it. */
+static inline void expect_row(lookahead *next, const avk_tensor *t, const place *p, int64_t y,
+                              int64_t margin, int64_t first, int64_t planes) {
+    const int64_t x = avk_max(p->x - margin, 0),
+                  end = avk_min(p->x + p->columns + margin, t->shape[3]);
+    if (y >= 0 && y < t->shape[2])
+        expect(next, t, advanced(row_of(t, p->n, first, y), x), end - x, planes);
+}
+
+/* Starts on what the item below `p` needs of the two images. */
+static inline void expect_images(lookahead *next, const strips *s, const place *p,
+                                 const avk_tensor *centre, const avk_tensor *displaced) {
+    start_lookahead(next);
+    for (int64_t y = p->y + ROWS; y < p->y + 2 * ROWS; y++) {
+        expect_row(next, displaced, p, y + s->radius, s->radius, 0, s->channels);
+        if (centre) expect_row(next, centre, p, y, 0, 0, s->channels);
+    }
+}
+
+#endif

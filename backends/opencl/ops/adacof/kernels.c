@@ -1,0 +1,122 @@
+#include "backends/opencl/program.h"
+
+extern const char avk_adacof_taps_cl[], avk_adacof_general_cl[], avk_adacof_packed_cl[];
+
+static const avk_cl_program general = {
+    .name = "adacof/general",
+    .sources = SOURCES(avk_adacof_taps_cl, avk_adacof_general_cl),
+};
+static const avk_cl_program packed = {
+    .name = "adacof/packed",
+    .sources = SOURCES(avk_adacof_taps_cl, avk_adacof_packed_cl),
+};
+
+#define TAPS(op)                                                                                   \
+    TENSOR((op)->weight), TENSOR((op)->offset_y), TENSOR((op)->offset_x),                          \
+        INT(avk_square_side((op)->weight.shape[1])), INT((op)->dilation)
+
+/* What a call keeps in its workspace; either may be absent. */
+typedef struct scratch {
+    avk_tensor packed, sums;
+    size_t bytes;
+} scratch;
+
+enum { PACKED = 1, SUMS = 2 };
+
+static scratch carve(const avk_call *call, const avk_tensor *input, int parts) {
+    const int64_t *shape = input->shape;
+    scratch s = {0};
+    if (parts & PACKED)
+        s.packed = avk_cl_carve(call, &s.bytes, shape[0], avk_ceil_div(shape[1], 4), shape[2],
+                                4 * shape[3]);
+    if (parts & SUMS) s.sums = avk_cl_carve(call, &s.bytes, shape[0], shape[1], shape[2], shape[3]);
+    return s;
+}
+
+/* Packing needs planes that an int can index, and room beside the core's own copies. */
+static bool can_pack(const avk_call *call, const avk_tensor *input) {
+    return avk_cl_takes_type(call) && input->shape[2] * input->shape[3] <= INT32_MAX &&
+           carve(call, input, PACKED | SUMS).bytes <=
+               avk_cl_device_of(call->device)->buffer_limit / 2;
+}
+
+static avk_status pack(const avk_call *call, const avk_tensor *input, const scratch *s) {
+    if (!avk_present(&s->packed)) return AVK_OK;
+    return avk_cl_launch_items(call, &packed, "pack_channels", avk_element_count(&s->packed) / 4,
+                               TENSOR(*input), TENSOR(s->packed));
+}
+
+static scratch forward_scratch(const avk_call *call, const avk_cl_program *program) {
+    return carve(call, &((const avk_adacof_desc *)call->desc)->input,
+                 program == &packed ? PACKED : 0);
+}
+
+static avk_status forward(const avk_call *call, const avk_cl_program *program) {
+    const avk_adacof_desc *op = call->desc;
+    const scratch s = forward_scratch(call, program);
+    AVK_TRY(pack(call, &op->input, &s));
+    return avk_cl_launch_items(call, program, "forward",
+                               avk_cl_block_items(&op->weight, avk_ceil_div(op->input.shape[1], 4)),
+                               TENSOR(op->input), TENSOR(s.packed), TAPS(op), TENSOR(op->output));
+}
+
+static bool wants_taps(const avk_adacof_backward_desc *op) {
+    return avk_present(&op->grad_weight) || avk_present(&op->grad_offset_y) ||
+           avk_present(&op->grad_offset_x);
+}
+
+static scratch backward_scratch(const avk_call *call, const avk_cl_program *program) {
+    const avk_adacof_backward_desc *op = call->desc;
+    return carve(call, &op->input,
+                 (program == &packed && wants_taps(op) ? PACKED : 0) |
+                     (avk_present(&op->grad_input) ? SUMS : 0));
+}
+
+static avk_status backward(const avk_call *call, const avk_cl_program *program) {
+    const avk_adacof_backward_desc *op = call->desc;
+    const scratch s = backward_scratch(call, program);
+    AVK_TRY(pack(call, &op->input, &s));
+    if (wants_taps(op))
+        AVK_TRY(avk_cl_launch_items(
+            call, program, op->input.shape[1] <= 4 ? "grad_taps_of_few" : "grad_taps",
+            avk_cl_block_items(&op->weight, 1), TENSOR(op->input), TENSOR(s.packed), TAPS(op),
+            TENSOR(op->grad_output), TENSOR(op->grad_weight), TENSOR(op->grad_offset_y),
+            TENSOR(op->grad_offset_x)));
+    if (!avk_present(&op->grad_input)) return AVK_OK;
+    const int64_t count = avk_element_count(&s.sums);
+    AVK_TRY(avk_cl_launch_items(call, &general, "clear", count, TENSOR(s.sums)));
+    AVK_TRY(avk_cl_launch_items(call, &general, "scatter",
+                                avk_cl_block_items(&op->weight, op->input.shape[1]), TENSOR(s.sums),
+                                TAPS(op), TENSOR(op->grad_output)));
+    return avk_cl_launch_items(call, &general, "round_sums", count, TENSOR(s.sums),
+                               TENSOR(op->grad_input));
+}
+
+#define DEFINE_KERNEL(name, way, program)                                                          \
+    static size_t name##_workspace(const avk_call *call) {                                         \
+        return way##_scratch(call, program).bytes;                                                 \
+    }                                                                                              \
+    static avk_status name(const avk_call *call) {                                                 \
+        return way(call, program);                                                                 \
+    }
+
+#define DEFINE_OP(op, way)                                                                         \
+    DEFINE_KERNEL(way##_packed, way, &packed)                                                      \
+    DEFINE_KERNEL(way##_general, way, &general)                                                    \
+    static bool way##_can_pack(const avk_call *call) {                                             \
+        return can_pack(call, &((const avk_##op##_desc *)call->desc)->input);                      \
+    }                                                                                              \
+    const avk_cl_op avk_opencl_##op = {                                                            \
+        .kernels = KERNELS({.name = "packed",                                                      \
+                            .accepts = way##_can_pack,                                             \
+                            .workspace = way##_packed_workspace,                                   \
+                            .run = way##_packed},                                                  \
+                           {.name = "general",                                                     \
+                            .accepts = avk_cl_takes_type,                                          \
+                            .workspace = way##_general_workspace,                                  \
+                            .run = way##_general}),                                                \
+        .programs = PROGRAMS(&packed, &general),                                                   \
+    }
+
+DEFINE_OP(adacof, forward);
+DEFINE_OP(adacof_backward, backward);

@@ -1,0 +1,92 @@
+// The Snake and its gradients for any strides. An item slides the windows of arithmetic.cl along a
+// RUN of samples. `finish` is the last sum of the parameters' gradients, for the tiles too.
+
+INLINE snake load_snake(PARAMETERS, long c) {
+    float settings[SETTINGS];
+    FOR_UNROLLED(int k = 0; k < SETTINGS; k++) settings[k] = setting(PASS_PARAMETERS, c, k);
+    return snake_of(settings);
+}
+
+INLINE void slide(float *window, int count, int step) {
+    FOR_UNROLLED(int k = 0; k < count - step; k++) window[k] = window[k + step];
+}
+
+// Step t reads sample t + 5 and makes pair t + 2, so the first ten steps only fill the windows.
+#define FIRST_STEP (-10)
+
+__kernel void forward(TENSOR(in), PARAMETERS, TENSOR(out), long runs) {
+    const long length = in.shape[2];
+    FOR_EACH_ITEM(item, in.shape[0] * in.shape[1] * runs) {
+        long n = item;
+        const long first = peel(&n, runs) * RUN, c = peel(&n, in.shape[1]);
+        const snake s = load_snake(PASS_PARAMETERS, c);
+        const ends row = ends_from(first, length);
+        float x[HALF] = {0}, values[TAPS] = {0};
+        FOR_ROLLED(int t = FIRST_STEP; t < min(RUN, row.end); t++) {
+            slide(x, HALF, 1);
+            slide(values, TAPS, 2);
+            x[HALF - 1] = GET(in, n, c, first + clamp(t + 5, row.start, row.end - 1), 0);
+            activate_pair(&s, x, values + TAPS - 2);
+            if (t < 0) continue;
+            clamp_window(values, TAPS, t, row);
+            SET(out, n, c, first + t, 0, collect(s.down, values));
+        }
+    }
+}
+
+// A run sums the terms of its pairs -3 to RUN - 4, so the runs cover three more than the row.
+__kernel void backward(TENSOR(grad), TENSOR(in), PARAMETERS, TENSOR(out), TENSOR(sums), long runs) {
+    const long length = in.shape[2];
+    FOR_EACH_ITEM(item, in.shape[0] * in.shape[1] * runs) {
+        long n = item;
+        const long run = peel(&n, runs), first = run * RUN, c = peel(&n, in.shape[1]);
+        const snake s = load_snake(PASS_PARAMETERS, c);
+        const ends row = ends_from(first, length);
+        float x[HALF] = {0}, grads[HALF] = {0}, values[TAPS] = {0};
+        float2 sum = 0;
+        FOR_ROLLED(int t = FIRST_STEP; t < min(RUN, row.end); t++) {
+            slide(x, HALF, 1);
+            slide(grads, HALF, 1);
+            slide(values, TAPS, 2);
+            const int at = clamp(t + 5, row.start, row.end - 1);
+            x[HALF - 1] = GET(in, n, c, first + at, 0);
+            grads[HALF - 1] = at == t + 5 ? GET(grad, n, c, first + at, 0) : 0;
+            const float2 terms = pull_pair(&s, x, grads, t + 2, row, true, values + TAPS - 2);
+            if (within(t + 5, RUN)) sum += terms;
+            if (t >= 0 && PRESENT(out))
+                SET(out, n, c, first + t, 0, pull_sample(&s, values, t, row));
+        }
+        if (PRESENT(sums)) *(__global float2 *)AT_AS(float, sums, c, n, run, 0) = sum;
+    }
+}
+
+// A group adds up one channel's sums, [channels, batch, pieces, 2]. Each item's share is a
+// compensated sum, since it can be long.
+__kernel void finish(TENSOR(sums), PARAMETERS, TENSOR(grad_alpha), TENSOR(grad_beta)) {
+    __local float2 shares[GROUP];
+    const int item = get_local_id(0), items = get_local_size(0);
+    FOR_EACH_GROUP(c, sums.shape[0]) {
+        const __global float2 *pieces = (const __global float2 *)AT_AS(float, sums, c, 0, 0, 0);
+        float2 sum = 0, lost = 0;
+        for (long k = item; k < sums.shape[1] * sums.shape[2]; k += items) {
+            const float2 term = pieces[k] - lost, next = sum + term;
+            lost = (next - sum) - term;
+            sum = next;
+        }
+        shares[item] = sum;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int step = items / 2; step > 0; step /= 2) {
+            if (item < step) shares[item] += shares[item + step];
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        if (item == 0) {
+            const float a = setting(PASS_PARAMETERS, c, SCALE_A),
+                        b = setting(PASS_PARAMETERS, c, SCALE_B), divisor = b + AVK_SNAKE_EPSILON;
+            const float by_a = 2 * shares[0].x / divisor * (linear ? 1 : a);
+            const float by_b = -shares[0].y / divisor * ((linear ? 1 : b) / divisor);
+            SET_ANY(grad_alpha, c, 0, 0, 0, PRESENT(beta) ? by_a : by_a + by_b);
+            SET_ANY(grad_beta, c, 0, 0, 0, by_b);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+}
