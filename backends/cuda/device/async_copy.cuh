@@ -8,7 +8,7 @@
 namespace avk::ptx {
 
 // Starts a copy of 16 aligned bytes.
-__device__ __forceinline__ void copy_async(unsigned to, const void *from) {
+__device__ __forceinline__ void cp_async(unsigned to, const void *from) {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(from)
                  : "memory");
 }
@@ -16,7 +16,7 @@ __device__ __forceinline__ void copy_async(unsigned to, const void *from) {
 // Starts a copy of 4 or 16 aligned bytes, of which the first `read` are read and the rest are
 // zeros.
 template <int BYTES>
-__device__ __forceinline__ void copy_async_zfill(unsigned to, const void *from, unsigned read) {
+__device__ __forceinline__ void cp_async_zfill(unsigned to, const void *from, unsigned read) {
     static_assert(BYTES == 4 || BYTES == 16);
     if constexpr (BYTES == 16)
         asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
@@ -27,44 +27,44 @@ __device__ __forceinline__ void copy_async_zfill(unsigned to, const void *from, 
 }
 
 // Makes a group of the thread's copies since the last group, even if there were none.
-__device__ __forceinline__ void commit_copies() {
+__device__ __forceinline__ void cp_async_commit() {
     asm volatile("cp.async.commit_group;");
 }
 
 // Waits until at most PENDING of the thread's groups are under way.
 template <int PENDING>
-__device__ __forceinline__ void await_copies() {
+__device__ __forceinline__ void cp_async_wait() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
-__device__ __forceinline__ void await_all_copies() {
+__device__ __forceinline__ void cp_async_wait_all() {
     asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
 // Lets wgmma and bulk copies see this thread's stores to shared memory, after the next barrier.
-__device__ __forceinline__ void publish_shared() {
+__device__ __forceinline__ void fence_proxy_async() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 // A barrier in shared memory, which completes each time that it has had `arrivals`.
-__device__ __forceinline__ void init_barrier(uint64_t *barrier, int arrivals) {
+__device__ __forceinline__ void mbarrier_init(uint64_t *barrier, int arrivals) {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(arrivals)
                  : "memory");
-    if constexpr (COMPILED_FOR == Arch::HOPPER) publish_shared();
+    if constexpr (COMPILED_FOR == Arch::HOPPER) fence_proxy_async();
 }
 
-__device__ __forceinline__ void arrive(uint64_t *barrier) {
+__device__ __forceinline__ void mbarrier_arrive(uint64_t *barrier) {
     asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(barrier)) : "memory");
 }
 
-// The thread arrives when its copy_async so far are done.
-__device__ __forceinline__ void arrive_after_copies(uint64_t *barrier) {
+// The thread arrives when its cp_async so far are done.
+__device__ __forceinline__ void mbarrier_arrive_after_cp_async(uint64_t *barrier) {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(barrier))
                  : "memory");
 }
 
 // Waits for the barrier's n-th completion, counting from 0, which must not be followed by another.
-__device__ __forceinline__ void await_barrier(uint64_t *barrier, int n) {
+__device__ __forceinline__ void mbarrier_wait(uint64_t *barrier, int n) {
 #define AVK_WAIT(how)                                                                              \
     asm volatile("{ .reg .pred p; mbarrier." how ".parity.shared.b64 p, [%1], %2;"                 \
                  "selp.b32 %0, 1, 0, p; }"                                                         \
@@ -91,7 +91,7 @@ struct alignas(128) TensorMap {
 bool describe_tensor(TensorMap &map, void *data, int dtype, const int64_t (&shape)[MAP_RANK],
                      const int64_t (&strides)[MAP_RANK], const int (&box)[MAP_RANK]);
 
-__device__ __forceinline__ void prefetch_map(const TensorMap *map) {
+__device__ __forceinline__ void tma_prefetch_map(const TensorMap *map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(map));
 }
 
@@ -106,7 +106,7 @@ struct Box {
         "r"((box).at[4])
 
 // Starts copying a box of `bytes` to an address aligned to 128. Its end is one arrival.
-__device__ __forceinline__ void load_box(void *to, const Box &box, uint64_t *barrier, int bytes) {
+__device__ __forceinline__ void tma_load(void *to, const Box &box, uint64_t *barrier, int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%7], %8;\n"
                  "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes "
                  "[%6], " AVK_BOX ", [%7];" ::AVK_BOX_OPERANDS(box),
@@ -115,7 +115,7 @@ __device__ __forceinline__ void load_box(void *to, const Box &box, uint64_t *bar
 }
 
 // Starts copying a box out, or adding it to what is there, in whole pieces of 16 bytes.
-__device__ __forceinline__ void store_box(const Box &box, const void *from, bool adds) {
+__device__ __forceinline__ void tma_store(const Box &box, const void *from, bool adds) {
     if (adds)
         asm volatile("cp.reduce.async.bulk.tensor.5d.global.shared::cta.add.bulk_group " AVK_BOX
                      ", [%6];" ::AVK_BOX_OPERANDS(box),
@@ -132,8 +132,8 @@ __device__ __forceinline__ void store_box(const Box &box, const void *from, bool
 #undef AVK_BOX_OPERANDS
 #undef AVK_BOX
 
-// Waits until this thread's store_box have read their shared memory.
-__device__ __forceinline__ void await_stored_boxes() {
+// Waits until this thread's tma_store have read their shared memory.
+__device__ __forceinline__ void tma_store_wait() {
     asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 

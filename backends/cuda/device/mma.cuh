@@ -10,7 +10,7 @@ namespace avk::ptx {
 
 // Loads four 8 x 8 matrices of 16-bit elements. Lane 8 m + r gives the address of matrix m's row r.
 template <bool TRANSPOSED>
-__device__ __forceinline__ void load_matrices(unsigned (&to)[4], unsigned row) {
+__device__ __forceinline__ void ldmatrix(unsigned (&to)[4], unsigned row) {
 #define AVK_LDMATRIX(how)                                                                          \
     asm volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0, %1, %2, %3}, [%4];"         \
                  : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                              \
@@ -43,18 +43,18 @@ __device__ __forceinline__ void mma(float *d, const unsigned *a, const unsigned 
 
 // Describes wgmma's b: unswizzled matrices of 8 rows of 16 bytes, these many bytes apart. `start`
 // is the first one's address divided by 16.
-__device__ __forceinline__ uint64_t describe_matrix(unsigned start, int along_k, int along_n) {
+__device__ __forceinline__ uint64_t wgmma_descriptor(unsigned start, int along_k, int along_n) {
     return (start + (along_k / 16 << 16)) | uint64_t(along_n / 16) << 32;
 }
 
 // Comes between any other use of wgmma's registers and a batch of wgmma.
-__device__ __forceinline__ void wgmma_begin() {
+__device__ __forceinline__ void wgmma_fence() {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
 // Waits for the batch, whose results are in `d`.
 template <int COUNT>
-__device__ __forceinline__ void wgmma_end(float (&d)[COUNT]) {
+__device__ __forceinline__ void wgmma_commit_and_wait(float (&d)[COUNT]) {
     asm volatile("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;" ::: "memory");
 #pragma unroll
     for (float &value : d) asm volatile("" : "+f"(value)::"memory");

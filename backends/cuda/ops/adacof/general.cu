@@ -1,14 +1,16 @@
 // output[c,y,x] = sum over taps t of weight[t,y,x] bilinear(input[c], tap t's place + its offsets),
 // and its gradients, for any strides and type.
 //
-// Forward, a thread has one pixel in a few channels. Backward, it has one tap of one pixel. The mix
-// is linear in the corners, so it first sums each corner's products with grad over the channels,
-// and then takes the value and both slopes from those four sums.
+// Thread: forward, one pixel in GROUP channels; backward, one tap of one pixel. Threads share
+//         nothing.
+//
+// The mix is linear in the corners, so the backward first sums each corner's products with grad
+// over the channels, and then takes the value and both slopes from those four sums.
 #include "backends/cuda/ops/adacof/problem.cuh"
 
-namespace avk {
-namespace adacof {
-namespace {
+namespace avk::adacof {
+
+namespace general {
 
 constexpr int THREADS = 256;
 constexpr int GROUP = 4; // channels
@@ -49,7 +51,7 @@ struct Inputs {
 
 template <typename Real>
 __global__ void __launch_bounds__(THREADS)
-    adacof_gather(Inputs<Real> in, AnyView<Real> output, int64_t groups, int64_t count) {
+    adacof_gather(Inputs<Real> in, AnyView<Real> output, long long groups, long long count) {
     const Sizes &sizes = in.sizes;
     AVK_FOR_EACH_ITEM(item, count) {
         int64_t n = item;
@@ -78,7 +80,7 @@ template <typename Real>
 __global__ void __launch_bounds__(THREADS)
     adacof_gradients(Inputs<Real> in, AnyView<Real> grad_output, View<Real> input_sums,
                      AnyView<Real> grad_weight, AnyView<Real> grad_offset_y,
-                     AnyView<Real> grad_offset_x, int64_t count) {
+                     AnyView<Real> grad_offset_x, long long count) {
     const Sizes &sizes = in.sizes;
     const bool gathers = grad_weight || grad_offset_y || grad_offset_x;
     AVK_FOR_EACH_ITEM(item, count) {
@@ -128,12 +130,18 @@ avk_status run_backward(const avk_call *call) {
     return round_sums(call);
 }
 
-} // namespace
-} // namespace adacof
+} // namespace general
 
-extern const avk_kernel adacof_general{"general", AVK_ANY_STRIDES, nullptr, nullptr,
-                                       adacof::run_forward};
-extern const avk_kernel adacof_backward_general{"general", AVK_ANY_STRIDES, nullptr,
-                                                adacof::sums_workspace, adacof::run_backward};
+const avk_kernel general_kernel{
+    .name = "general",
+    .layout = AVK_ANY_STRIDES,
+    .run = general::run_forward,
+};
+const avk_kernel general_backward_kernel{
+    .name = "general",
+    .layout = AVK_ANY_STRIDES,
+    .workspace = sums_workspace,
+    .run = general::run_backward,
+};
 
-} // namespace avk
+} // namespace avk::adacof

@@ -1,4 +1,9 @@
-// What AdaCoF's kernels share: a tap's four corners, and the sums of the input's gradient.
+// AdaCoF, for taps t = i K + j:
+//
+//     output[c,y,x] = sum over t of weight[t,y,x]
+//         bilinear(input[c], y + i dilation + offset_y[t,y,x], x + j dilation + offset_x[t,y,x])
+//
+// Its kernels share a tap's four corners, and the sums of the input's gradient.
 #pragma once
 
 #include "backends/cuda/device/divmod.cuh"
@@ -67,5 +72,8 @@ avk_tensor sums_of(const avk_call *call);
 size_t sums_workspace(const avk_call *call);
 avk_status clear_sums(const avk_call *call);
 avk_status round_sums(const avk_call *call);
+
+extern const avk_kernel tiled_kernel, tiled_backward_kernel;
+extern const avk_kernel general_kernel, general_backward_kernel;
 
 } // namespace avk::adacof

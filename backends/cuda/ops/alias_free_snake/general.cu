@@ -1,17 +1,19 @@
-// The alias-free Snake and its gradients for any strides and type, straight from the formulas.
+// The alias-free Snake and its gradients for any strides and type, straight from the formulas in
+// problem.cuh.
 //
-// A thread makes one sample, and computes for itself the twelve upsampled values that it needs.
-// The parameters' gradients take a kernel of their own, with a team of threads for each channel.
+// Thread: one sample, for which it computes the twelve upsampled values that it needs.
+//
+// The parameters' gradients take a launch of their own, with up to a block for each channel.
 #include "backends/cuda/device/reduce.cuh"
 #include "backends/cuda/ops/alias_free_snake/problem.cuh"
 
 namespace avk::alias_free_snake {
-namespace {
+namespace general {
 
 constexpr int THREADS = 256;
 constexpr int REACH = 3; // an upsampled value 2t or 2t + 1 meets the samples this near to t
 
-__device__ int64_t clamp(int64_t at, int64_t count) {
+__device__ __forceinline__ int64_t clamp(int64_t at, int64_t count) {
     return min(max(at, int64_t(0)), count - 1);
 }
 
@@ -134,9 +136,17 @@ avk_status run_backward(const avk_call *call) {
     });
 }
 
-} // namespace
+} // namespace general
 
-const avk_kernel general{"general", AVK_ANY_STRIDES, nullptr, nullptr, run_forward};
-const avk_kernel general_backward{"general", AVK_ANY_STRIDES, nullptr, nullptr, run_backward};
+const avk_kernel general_kernel{
+    .name = "general",
+    .layout = AVK_ANY_STRIDES,
+    .run = general::run_forward,
+};
+const avk_kernel general_backward_kernel{
+    .name = "general",
+    .layout = AVK_ANY_STRIDES,
+    .run = general::run_backward,
+};
 
 } // namespace avk::alias_free_snake

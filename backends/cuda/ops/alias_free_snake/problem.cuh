@@ -1,4 +1,8 @@
-// What the alias-free Snake's kernels share: the parameters, and their gradients.
+// The alias-free Snake, with x and s each repeated beyond the row's ends:
+//
+//     u = upsample(x)        s = u + sin^2(a u) / b        y = downsample(s)
+//
+// Its kernels share the parameters, and their gradients.
 #pragma once
 
 #include "backends/cuda/device/divmod.cuh"
@@ -67,6 +71,7 @@ inline bool wants_parameter_gradients(const avk_alias_free_snake_backward_desc &
     return avk_present(&op.grad_alpha) || avk_present(&op.grad_beta);
 }
 
-extern const avk_kernel general, general_backward;
+extern const avk_kernel runs_kernel, runs_backward_kernel;
+extern const avk_kernel general_kernel, general_backward_kernel;
 
 } // namespace avk::alias_free_snake

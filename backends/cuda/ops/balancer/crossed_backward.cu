@@ -1,14 +1,17 @@
-// The Balancer's last pass where x runs along one dimension and the gradients along another, as
-// when a model permutes the tensor right after the Balancer.
+// out = g + |g| line(x), where x runs along one dimension and the gradients along another, as when
+// a model permutes the tensor right after the Balancer.
 //
-// A block takes a square tile of those two dimensions. It reads x along the first, turns it in
-// shared memory, and meets g along the second. A thread keeps one place on the dimension that it
-// reads along, so in one of the two steps it has a single channel, and there it evaluates the line.
+// Block:  a 64 x 64 tile of those two dimensions. It reads x along the first, transposes it, and
+//         meets g along the second.
+// Warp:   32 adjacent elements in every fourth line of the tile.
+// Thread: 16 elements, at one place on the dimension that it reads along. So in one of the two
+//         steps it has a single channel, and there it evaluates the line.
+// Shared: float [64][65], the tile of x or of line(x).
 #include "backends/cuda/device/words.cuh"
 #include "backends/cuda/ops/balancer/problem.cuh"
 
 namespace avk::balancer {
-namespace {
+namespace crossed {
 
 constexpr int SIDE = 64, THREADS = 256;
 constexpr int DOWN = THREADS / SIDE, EACH = SIDE / DOWN;
@@ -105,7 +108,7 @@ struct Roles {
     }
 };
 
-bool suits(const Desc &op) {
+bool suits_apply(const Desc &op) {
     constexpr int SHORTEST = 8; // of either side; below it a tile is mostly empty
     const avk_tensor &x = op.input;
     if (x.strides[x.rank - 1] <= 1 || along_x(x) < 0) return false;
@@ -117,7 +120,7 @@ bool suits(const Desc &op) {
            has_short_stride(op.grad_input, roles.dim[ALONG_X]);
 }
 
-avk_status run(const avk_call *call, const Desc &op, const Nudge<float> *nudges) {
+avk_status run_apply(const avk_call *call, const Desc &op, const Nudge<float> *nudges) {
     const Roles roles(op.input);
     Tiling tiling{};
     for (int role = 0; role < ROLES; role++) {
@@ -128,15 +131,30 @@ avk_status run(const avk_call *call, const Desc &op, const Nudge<float> *nudges)
     return with_both_types(op, [&](auto x, auto g) {
         using X = decltype(x);
         using G = decltype(g);
-        return launch(call, balancer_crossed_apply<X, G>,
-                      {unsigned(roles.blocks(op.input)), THREADS, 0, true},
-                      roles.view<const X>(op.input), roles.view<const G>(op.grad_output),
-                      roles.view<G>(op.grad_input), tiling, nudges);
+        return launch(
+            call, balancer_crossed_apply<X, G>,
+            {.grid = unsigned(roles.blocks(op.input)), .block = THREADS, .awaits_previous = true},
+            roles.view<const X>(op.input), roles.view<const G>(op.grad_output),
+            roles.view<G>(op.grad_input), tiling, nudges);
     });
 }
 
-} // namespace
+bool accepts(const avk_call *call) {
+    return has_float_moments(call) && suits_apply(desc_of<Desc>(call));
+}
 
-const Apply<float> crossed_apply{suits, run};
+avk_status run(const avk_call *call) {
+    return run_passes<float>(call, run_apply);
+}
+
+} // namespace crossed
+
+const avk_kernel crossed_kernel{
+    .name = "crossed",
+    .layout = AVK_ANY_STRIDES,
+    .accepts = crossed::accepts,
+    .workspace = workspace<float>,
+    .run = crossed::run,
+};
 
 } // namespace avk::balancer

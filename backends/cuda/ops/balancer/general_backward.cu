@@ -1,30 +1,34 @@
-// The Balancer's two passes for any strides and types, in float64, an element at a time.
+// The Balancer's moments, and out = g + |g| line(x), for any strides and types, in float64.
+//
+// Thread: in the moments, 128 terms of one partial sum, which it shares with up to a block; in the
+//         last pass, one element.
+// Shared: a pair of sums for each warp (device/reduce.cuh).
 #include "backends/cuda/device/reduce.cuh"
 #include "backends/cuda/ops/balancer/problem.cuh"
 
 namespace avk::balancer {
-namespace {
+namespace general {
 
 constexpr int THREADS = 256;
 constexpr int TERMS_EACH = 128; // that a thread adds
 
-// Neighbouring teams take neighbouring channels, so where those are last a team is one thread.
+// Neighbouring sums belong to neighbouring channels, so where those are last a sum has one thread.
 int threads_per_sum_of(const Shape &shape) {
     return threads_for(shape.columns);
 }
 
-int64_t count_shares(const avk_call *, const avk_tensor &x) {
+int64_t count_partials(const avk_call *, const avk_tensor &x) {
     const Shape shape(x);
     return avk_ceil_div(shape.per_channel(), threads_per_sum_of(shape) * TERMS_EACH);
 }
 
 __global__ void __launch_bounds__(REDUCE_THREADS)
-    balancer_general_moments(AnyView<double> x, Shape shape, Pivots<double> pivots, double2 *shares,
-                             int64_t shares_each, int threads_per_sum) {
+    balancer_general_moments(AnyView<double> x, Shape shape, Pivots<double> pivots,
+                             double2 *partials, long long partials_each, int threads_per_sum) {
     await_previous();
-    int64_t share = sum_index(threads_per_sum);
-    const int64_t c = divmod(share, shape.channels), most = threads_per_sum * TERMS_EACH,
-                  start = share * most;
+    int64_t partial = sum_index(threads_per_sum);
+    const int64_t c = divmod(partial, shape.channels), most = threads_per_sum * TERMS_EACH,
+                  start = partial * most;
     const double pivot = pivots(c);
     const double2 sums =
         segmented_sum(threads_per_sum, min(shape.per_channel() - start, most), [&](int64_t i) {
@@ -34,8 +38,8 @@ __global__ void __launch_bounds__(REDUCE_THREADS)
             const double d = x(outer, row, c, column) - pivot;
             return double2{d, d * d};
         });
-    if (share < shares_each && threadIdx.x % threads_per_sum == 0)
-        shares[c * shares_each + share] = sums;
+    if (partial < partials_each && threadIdx.x % threads_per_sum == 0)
+        partials[c * partials_each + partial] = sums;
 }
 
 __global__ void __launch_bounds__(THREADS)
@@ -51,13 +55,13 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 avk_status run_moments(const avk_call *call, const avk_tensor &x, const Pivots<double> &pivots,
-                       double2 *shares, Turn) {
+                       double2 *partials, SlabOrder) {
     const Shape shape(x);
-    const int64_t shares_each = count_shares(call, x);
+    const int64_t partials_each = count_partials(call, x);
     const int threads_per_sum = threads_per_sum_of(shape);
     return launch(call, balancer_general_moments,
-                  for_sums(shape.channels * shares_each, threads_per_sum), AnyView<double>(x),
-                  shape, pivots, shares, shares_each, threads_per_sum);
+                  for_sums(shape.channels * partials_each, threads_per_sum), AnyView<double>(x),
+                  shape, pivots, partials, partials_each, threads_per_sum);
 }
 
 avk_status run_apply(const avk_call *call, const Desc &op, const Nudge<double> *nudges) {
@@ -66,9 +70,21 @@ avk_status run_apply(const avk_call *call, const Desc &op, const Nudge<double> *
                   AnyView<double>(op.grad_input), Shape(op.input), nudges);
 }
 
-} // namespace
+avk_status run(const avk_call *call) {
+    return run_passes<double>(call, run_apply);
+}
 
-const Moments<double> general_moments{nullptr, count_shares, run_moments};
-const Apply<double> general_apply{nullptr, run_apply};
+} // namespace general
+
+const Moments<double> general_moments{
+    .partials = general::count_partials,
+    .run = general::run_moments,
+};
+const avk_kernel general_kernel{
+    .name = "general",
+    .layout = AVK_ANY_STRIDES,
+    .workspace = workspace<double>,
+    .run = general::run,
+};
 
 } // namespace avk::balancer

@@ -1,19 +1,22 @@
-// The Balancer's two passes where the channels are last, or have only a few columns each.
+// The Balancer's moments, and out = g + |g| line(x), where the channels are last or have only a few
+// columns each. A row's channels and columns make a line of positions.
 //
-// A row's channels and columns make a line of positions. A block takes a tile of them, for some
-// rows. Each thread keeps to N positions, with their sums or their nudges in registers, and loads
-// a batch of rows at once. The block's threads lie across as many rows as they can cover, so a
-// narrow line keeps them all busy. N fills 16 bytes where lines are dense and aligned, and
-// otherwise is 1, which takes any strides.
+// Block:  a tile of positions, for some rows. Its threads lie across as many rows as they can
+//         cover, so a narrow line keeps them all busy.
+// Thread: N positions, with their sums or their nudges in registers, in a batch of rows that it
+//         loads at once. N fills 16 bytes where lines are dense and aligned, and otherwise is 1,
+//         which takes any strides.
+// Shared: in the moments, each position's pivot, then the sums as [row of threads][position] and
+//         again with fewer rows; in the last pass, each position's nudge.
 #include "backends/cuda/device/words.cuh"
 #include "backends/cuda/ops/balancer/problem.cuh"
 
 namespace avk::balancer {
-namespace {
+namespace lines {
 
 constexpr int THREADS = 256;
-// The most positions in a tile. The moments' is narrow and so deep, which leaves few shares. The
-// last pass takes the same where rows are aligned; otherwise a wide one wastes fewer sectors.
+// The most positions in a tile. The moments' is narrow and so deep, which leaves few partial sums.
+// The last pass takes the same where rows are aligned; otherwise a wide one wastes fewer sectors.
 constexpr int NARROW_TILE = 64, WIDE_TILE = 256;
 
 // The rows that a thread takes.
@@ -53,12 +56,15 @@ struct Tiling {
         return unsigned(avk_round_up(avk_ceil_div(positions, tiles), SECTOR_HALVES));
     }
 
-    Launch grid() const { return {unsigned(tiles.value * tile_blocks), THREADS, 0, true}; }
+    Launch grid() const {
+        return {
+            .grid = unsigned(tiles.value * tile_blocks), .block = THREADS, .awaits_previous = true};
+    }
 };
 
 // A thread's part of its block's work.
 template <int N, int BATCH>
-struct Part {
+struct ThreadCoord {
     const Tiling &tiling;
     unsigned tile_block; // the block's number among its tile's
     unsigned start;      // the tile's first position
@@ -66,7 +72,8 @@ struct Part {
     unsigned outer, row; // its first row
     int rows_left;       // from that one on; none if the thread is spare
 
-    __device__ Part(const Tiling &tiling, unsigned block) : tiling(tiling), tile_block(block) {
+    __device__ ThreadCoord(const Tiling &tiling, unsigned block)
+        : tiling(tiling), tile_block(block) {
         unsigned in_block = threadIdx.x;
         start = tiling.tiles.divmod(tile_block) * tiling.width;
         in_tile = tiling.across.divmod(in_block) * N;
@@ -106,25 +113,25 @@ struct Part {
 
 template <typename X, int N>
 __global__ void __launch_bounds__(THREADS)
-    balancer_line_moments(View<const X> x, Tiling tiling, Pivots<float> pivots, float2 *shares,
-                          Turn turn) {
+    balancer_line_moments(View<const X> x, Tiling tiling, Pivots<float> pivots, float2 *partials,
+                          SlabOrder order) {
     constexpr int BATCH = moment_batch(N);
     __shared__ Pack<float, N> tile_pivots[NARROW_TILE / N];
     __shared__ Pack<float2, N> by_thread[THREADS];
     __shared__ float2 by_strip[THREADS];
-    const Part<N, BATCH> part(tiling, blockIdx.x);
+    const ThreadCoord<N, BATCH> coord(tiling, blockIdx.x);
     Words<X, N> loaded[BATCH];
-    turn.begin();
-    part.load(x, loaded);
-    if (part.stages())
-        tile_pivots[threadIdx.x / N].at[threadIdx.x % N] = pivots.median<X>(part.staged_channel());
+    order.begin();
+    coord.load(x, loaded);
+    if (coord.stages())
+        tile_pivots[threadIdx.x / N].at[threadIdx.x % N] = pivots.median<X>(coord.staged_channel());
     __syncthreads();
 
-    const Pack<float, N> pivot = tile_pivots[part.in_tile / N];
+    const Pack<float, N> pivot = tile_pivots[coord.in_tile / N];
     Pack<float2, N> sums{};
 #pragma unroll
     for (int i = 0; i < BATCH; i++) {
-        if (!part.has_row(i)) break;
+        if (!coord.has_row(i)) break;
 #pragma unroll
         for (int e = 0; e < N; e++) {
             const float d = loaded[i][e] - pivot.at[e];
@@ -145,10 +152,10 @@ __global__ void __launch_bounds__(THREADS)
     const unsigned strip = tiling.down / N * tiling.width;
     by_strip[threadIdx.x] = add_every(by_thread[0].at, strip, tiling.down * tiling.width);
     __syncthreads();
-    if (part.stages())
-        shares[(part.start + threadIdx.x) * tiling.tile_blocks + part.tile_block] =
+    if (coord.stages())
+        partials[(coord.start + threadIdx.x) * tiling.tile_blocks + coord.tile_block] =
             add_every(by_strip, tiling.width, strip);
-    turn.end();
+    order.end();
 }
 
 template <typename X, typename G, int N>
@@ -159,36 +166,36 @@ __global__ void __launch_bounds__(THREADS)
     using Inputs = Words<X, N, Reuse::NONE>;
     using Grads = Words<G, N, Reuse::NONE>;
     __shared__ Pack<float, N> centres[WIDE_TILE / N], slopes[WIDE_TILE / N], shifts[WIDE_TILE / N];
-    const Part<N, BATCH> part(tiling, gridDim.x - 1 - blockIdx.x);
+    const ThreadCoord<N, BATCH> coord(tiling, gridDim.x - 1 - blockIdx.x);
     Inputs inputs[BATCH];
     Grads grads[BATCH];
-    part.load(g, grads);
-    part.load(x, inputs);
+    coord.load(g, grads);
+    coord.load(x, inputs);
     await_previous();
-    if (part.stages()) {
-        const Nudge<float> nudge = nudges[part.staged_channel()];
+    if (coord.stages()) {
+        const Nudge<float> nudge = nudges[coord.staged_channel()];
         centres[threadIdx.x / N].at[threadIdx.x % N] = nudge.centre;
         slopes[threadIdx.x / N].at[threadIdx.x % N] = nudge.slope;
         shifts[threadIdx.x / N].at[threadIdx.x % N] = nudge.shift;
     }
     __syncthreads();
-    const Pack<float, N> centre = centres[part.in_tile / N], slope = slopes[part.in_tile / N],
-                         shift = shifts[part.in_tile / N];
+    const Pack<float, N> centre = centres[coord.in_tile / N], slope = slopes[coord.in_tile / N],
+                         shift = shifts[coord.in_tile / N];
 #pragma unroll
     for (int i = 0; i < BATCH; i++) {
-        if (!part.has_row(i)) return;
+        if (!coord.has_row(i)) return;
         float results[N];
 #pragma unroll
         for (int e = 0; e < N; e++) {
             const Nudge<float> nudge{centre.at[e], slope.at[e], shift.at[e]};
             results[e] = nudged(grads[i][e], nudge.line(inputs[i][e]));
         }
-        Grads::store(part.address(out, i), results);
+        Grads::store(coord.address(out, i), results);
     }
 }
 
-// Each position has shares of its own, so many columns need many rows to pay for them. The counts
-// of rows, positions and blocks must fit a FastDivmod.
+// Each position has partial sums of its own, so many columns need many rows to pay for them. The
+// counts of rows, positions and blocks must fit a FastDivmod.
 bool has_lines(const avk_tensor &t) {
     constexpr int FEW_COLUMNS = 16, SHORT_COLUMNS = 128, MANY_ROWS = 32, MOST = 1 << 30;
     const Shape shape(t);
@@ -217,20 +224,20 @@ Tiling moment_tiling(const avk_tensor &x) {
     return {with_long_rows(x), n, NARROW_TILE, moment_batch(n)};
 }
 
-int64_t count_shares(const avk_call *, const avk_tensor &x) {
+int64_t count_partials(const avk_call *, const avk_tensor &x) {
     return Shape(x).columns * moment_tiling(x).tile_blocks;
 }
 
 avk_status run_moments(const avk_call *call, const avk_tensor &x, const Pivots<float> &pivots,
-                       float2 *shares, Turn turn) {
+                       float2 *partials, SlabOrder order) {
     const Tiling tiling = moment_tiling(x);
     return with_storage_type(x.dtype, [&](auto type) {
         using X = decltype(type);
         return launch(call,
                       moment_group(x) > 1 ? balancer_line_moments<X, PER_16_BYTES<X>>
                                           : balancer_line_moments<X, 1>,
-                      tiling.grid(), View<const X>(with_long_rows(x)), tiling, pivots, shares,
-                      turn);
+                      tiling.grid(), View<const X>(with_long_rows(x)), tiling, pivots, partials,
+                      order);
     });
 }
 
@@ -254,9 +261,27 @@ avk_status run_apply(const avk_call *call, const Desc &op, const Nudge<float> *n
     });
 }
 
-} // namespace
+bool accepts(const avk_call *call) {
+    return has_float_moments(call) && suits_apply(desc_of<Desc>(call));
+}
 
-const Moments<float> line_moments{has_lines, count_shares, run_moments};
-const Apply<float> line_apply{suits_apply, run_apply};
+avk_status run(const avk_call *call) {
+    return run_passes<float>(call, run_apply);
+}
+
+} // namespace lines
+
+const Moments<float> line_moments{
+    .suits = lines::has_lines,
+    .partials = lines::count_partials,
+    .run = lines::run_moments,
+};
+const avk_kernel lines_kernel{
+    .name = "lines",
+    .layout = AVK_ANY_STRIDES,
+    .accepts = lines::accepts,
+    .workspace = workspace<float>,
+    .run = lines::run,
+};
 
 } // namespace avk::balancer

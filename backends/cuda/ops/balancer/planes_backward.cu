@@ -1,15 +1,20 @@
-// The Balancer's two passes where each channel has long rows of adjacent columns.
+// The Balancer's moments, and out = g + |g| line(x), where each channel has long rows of adjacent
+// columns.
 //
 // Rows are cut into groups of N elements on aligned addresses, so the first and the last may be
 // partial, and odd lengths cost next to nothing. A channel's groups are numbered through its rows.
-// A warp keeps to one channel, and takes a batch of consecutive groups at a time. Neighbouring
-// warps take neighbouring channels, which follows memory where rows are short.
+//
+// Block:  four independent warps, on neighbouring channels, which follows memory where rows are
+//         short.
+// Warp:   a batch of 128 consecutive groups of one channel; in the moments, up to four batches.
+// Thread: four groups of the batch.
+// Shared: none.
 #include "backends/cuda/device/reduce.cuh"
 #include "backends/cuda/device/words.cuh"
 #include "backends/cuda/ops/balancer/problem.cuh"
 
 namespace avk::balancer {
-namespace {
+namespace planes {
 
 constexpr int THREADS = 128;
 constexpr int BATCH = 4;        // groups for each lane
@@ -33,8 +38,10 @@ struct Tiling {
           batches(unsigned(avk_ceil_div(groups, WARP * BATCH))) {}
 
     Launch grid(unsigned warps_each) const {
-        return {unsigned(avk_ceil_div(int64_t(warps_each) * channels.value, THREADS / WARP)),
-                THREADS, 0, true};
+        return {.grid =
+                    unsigned(avk_ceil_div(int64_t(warps_each) * channels.value, THREADS / WARP)),
+                .block = THREADS,
+                .awaits_previous = true};
     }
 };
 
@@ -65,12 +72,12 @@ struct Group {
 
 template <typename X>
 __global__ void __launch_bounds__(THREADS)
-    balancer_plane_moments(Source<X> x, Tiling tiling, Pivots<float> pivots, float2 *shares,
-                           unsigned shares_each, unsigned warp_batches, Turn turn) {
+    balancer_plane_moments(Source<X> x, Tiling tiling, Pivots<float> pivots, float2 *partials,
+                           unsigned partials_each, unsigned warp_batches, SlabOrder order) {
     constexpr int N = PER_16_BYTES<X>;
-    unsigned share = blockIdx.x * (THREADS / WARP) + threadIdx.x / WARP;
-    const unsigned c = tiling.channels.divmod(share);
-    if (share >= shares_each) return;
+    unsigned partial = blockIdx.x * (THREADS / WARP) + threadIdx.x / WARP;
+    const unsigned c = tiling.channels.divmod(partial);
+    if (partial >= partials_each) return;
     Words<X, N> loaded[BATCH];
     Ends<N> ends[BATCH];
     const auto load = [&](unsigned batch) {
@@ -81,9 +88,9 @@ __global__ void __launch_bounds__(THREADS)
             loaded[i] = Words<X, N>::load(x, group.in(x), group.ends);
         }
     };
-    unsigned batch = share * warp_batches;
+    unsigned batch = partial * warp_batches;
     const unsigned end = min(batch + warp_batches, tiling.batches);
-    turn.begin();
+    order.begin();
     load(batch);
     const float pivot = pivots.median<X>(c);
     float2 sums{};
@@ -104,8 +111,8 @@ __global__ void __launch_bounds__(THREADS)
         if (++batch == end) break;
     }
     sums = warp_sum(sums);
-    if (threadIdx.x % WARP == 0) shares[int64_t(c) * shares_each + share] = sums;
-    turn.end();
+    if (threadIdx.x % WARP == 0) partials[int64_t(c) * partials_each + partial] = sums;
+    order.end();
 }
 
 template <typename X, typename G, int N>
@@ -159,19 +166,20 @@ unsigned count_warp_batches(const avk_call *call, const Tiling &tiling) {
     return unsigned(avk_max(avk_min(even, MOST_BATCHES), 1));
 }
 
-int64_t count_shares(const avk_call *call, const avk_tensor &x) {
+int64_t count_partials(const avk_call *call, const avk_tensor &x) {
     const Tiling tiling = moment_tiling(x);
     return avk_ceil_div(tiling.batches, count_warp_batches(call, tiling));
 }
 
 avk_status run_moments(const avk_call *call, const avk_tensor &x, const Pivots<float> &pivots,
-                       float2 *shares, Turn turn) {
+                       float2 *partials, SlabOrder order) {
     const Tiling tiling = moment_tiling(x);
-    const auto shares_each = unsigned(count_shares(call, x));
+    const auto partials_each = unsigned(count_partials(call, x));
     return with_storage_type(x.dtype, [&](auto type) {
         using X = decltype(type);
-        return launch(call, balancer_plane_moments<X>, tiling.grid(shares_each), Source<X>(x),
-                      tiling, pivots, shares, shares_each, count_warp_batches(call, tiling), turn);
+        return launch(call, balancer_plane_moments<X>, tiling.grid(partials_each), Source<X>(x),
+                      tiling, pivots, partials, partials_each, count_warp_batches(call, tiling),
+                      order);
     });
 }
 
@@ -191,9 +199,27 @@ avk_status run_apply(const avk_call *call, const Desc &op, const Nudge<float> *n
     });
 }
 
-} // namespace
+bool accepts(const avk_call *call) {
+    return has_float_moments(call) && suits_apply(desc_of<Desc>(call));
+}
 
-const Moments<float> plane_moments{has_planes, count_shares, run_moments};
-const Apply<float> plane_apply{suits_apply, run_apply};
+avk_status run(const avk_call *call) {
+    return run_passes<float>(call, run_apply);
+}
+
+} // namespace planes
+
+const Moments<float> plane_moments{
+    .suits = planes::has_planes,
+    .partials = planes::count_partials,
+    .run = planes::run_moments,
+};
+const avk_kernel planes_kernel{
+    .name = "planes",
+    .layout = AVK_ANY_STRIDES,
+    .accepts = planes::accepts,
+    .workspace = workspace<float>,
+    .run = planes::run,
+};
 
 } // namespace avk::balancer

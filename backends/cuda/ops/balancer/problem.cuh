@@ -1,11 +1,15 @@
-// The Balancer's backward takes three launches:
-//   1. moments: shares of each channel's sums of d and d^2, where d = x - pivot;
-//   2. nudges: each channel's shares are added in float64, and give its line in x;
+// The Balancer's backward, out = g + |g| line(x), where a channel's line follows from its moments.
+// It takes three launches (passes.cu):
+//
+//   1. moments: partial sums of d and d^2 for each channel, where d = x - pivot;
+//   2. nudges: each channel's partial sums are added in float64, and give its line;
 //   3. apply: out = g + |g| line(x).
-// The first follows x's layout and the last the output's, each in one of a few tilings. The last
-// walks backwards, so that it meets first what the first left in L2. It also loads its x and g
-// before it waits for the second, whose latency it thus hides. A large x goes through the three in
-// slabs of channels that fit L2, so that most of it is read from memory only once.
+//
+// The first follows x's layout and the last the output's, each in one of a few tilings; the last
+// gives the kernel its name. It walks backwards, so that it meets first what the first left in L2.
+// It also loads its x and g before it waits for the second, whose latency it thus hides. A large x
+// goes through the three in slabs of channels that fit L2, so that most of it is read from memory
+// only once.
 #pragma once
 
 #include "backends/cuda/device/divmod.cuh"
@@ -30,7 +34,7 @@ constexpr int GROUP = sizeof(X) > sizeof(G) ? PER_16_BYTES<X> : PER_16_BYTES<G>;
 
 // How the moments wait for earlier work. Those of a later slab need nothing from the slab before,
 // and start while it drains; one block waits last, so that launches still finish in order.
-struct Turn {
+struct SlabOrder {
     bool is_first;
 
     __device__ void begin() const { is_first ? await_previous() : launch_dependents(); }
@@ -107,27 +111,33 @@ avk_status with_both_types(const Desc &op, const Body &body) {
     });
 }
 
-// A tiling of the first launch. It leaves `shares` pairs of sums for each channel, side by side.
+// A tiling of the first launch. It leaves `partials` pairs of sums for each channel, side by side.
 template <typename Real>
 struct Moments {
     using Pair = std::conditional_t<std::is_same_v<Real, double>, double2, float2>;
 
     bool (*suits)(const avk_tensor &x);
-    int64_t (*shares)(const avk_call *call, const avk_tensor &x);
+    int64_t (*partials)(const avk_call *call, const avk_tensor &x);
     avk_status (*run)(const avk_call *call, const avk_tensor &x, const Pivots<Real> &pivots,
-                      Pair *shares, Turn turn);
-};
-
-// A tiling of the last launch.
-template <typename Real>
-struct Apply {
-    bool (*suits)(const Desc &op);
-    avk_status (*run)(const avk_call *call, const Desc &op, const Nudge<Real> *nudges);
+                      Pair *partials, SlabOrder order);
 };
 
 extern const Moments<float> line_moments, plane_moments;
-extern const Apply<float> line_apply, plane_apply, crossed_apply;
 extern const Moments<double> general_moments;
-extern const Apply<double> general_apply;
+
+// Queues the last launch for a slab.
+template <typename Real>
+using Apply = avk_status (*)(const avk_call *call, const Desc &op, const Nudge<Real> *nudges);
+
+// Whether the first two launches can work in float32.
+bool has_float_moments(const avk_call *call);
+
+template <typename Real>
+size_t workspace(const avk_call *call);
+
+template <typename Real>
+avk_status run_passes(const avk_call *call, Apply<Real> apply);
+
+extern const avk_kernel crossed_kernel, lines_kernel, planes_kernel, general_kernel;
 
 } // namespace avk::balancer

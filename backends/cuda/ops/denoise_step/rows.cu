@@ -1,63 +1,16 @@
-// output = scale (latent - (1 - alpha) noise), with scale = 1 / std::sqrt(alpha + 1e-8), and its
-// gradients scale grad and -scale (1 - alpha) grad.
+// output = scale (latent - (1 - alpha) noise), and its gradients. Memory is the only cost.
 //
-// Memory is the only cost. The tuned kernel takes a batch item's rows as one line, and gives each
-// thread 16 bytes of it from each operand; where rows are not aligned, as many single elements, a
-// block's width apart.
-#include "backends/cuda/device/divmod.cuh"
-#include "backends/cuda/device/view.cuh"
-#include "core/ops/denoise_step.h"
+// Block:  4 KB of each operand, from one batch item, whose rows count as one line.
+// Thread: 16 bytes of it; where rows are not aligned, as many single elements, a block's width
+//         apart.
+// Shared: none.
+#include "backends/cuda/ops/denoise_step/problem.cuh"
 
-namespace avk {
-namespace {
+namespace avk::denoise_step {
+
+namespace rows {
 
 constexpr int THREADS = 256;
-
-// Forward and backward are one map from two inputs or one to one output or two.
-struct Operands {
-    const avk_tensor *in, *noise, *out, *noise_out, *batch_alpha;
-    double alpha;
-};
-
-const avk_tensor absent{};
-
-template <bool BACKWARD>
-Operands operands_of(const avk_call *call) {
-    if (BACKWARD) {
-        const auto &op = desc_of<avk_denoise_step_backward_desc>(call);
-        return {&op.grad_output, &absent,         &op.grad_latent,
-                &op.grad_noise,  &op.batch_alpha, op.alpha};
-    }
-    const auto &op = desc_of<avk_denoise_step_desc>(call);
-    return {&op.latent, &op.noise, &op.output, &absent, &op.batch_alpha, op.alpha};
-}
-
-template <typename Real>
-struct Step {
-    Real scale, noise_weight;
-
-    template <typename Alpha>
-    __host__ __device__ static Step of(Alpha alpha) {
-        return {Real(1 / std::sqrt(alpha + Alpha(AVK_DENOISE_EPSILON))), Real(alpha - 1)};
-    }
-};
-
-template <typename Tensor, typename Real>
-struct Problem {
-    Tensor in, noise, out, noise_out;
-    AnyView<Real> batch_alpha;
-    Step<Real> fixed;
-    int64_t rows, columns;
-
-    explicit Problem(const Operands &o)
-        : in(*o.in), noise(*o.noise), out(*o.out), noise_out(*o.noise_out),
-          batch_alpha(*o.batch_alpha), fixed(Step<Real>::of(o.alpha)), rows(o.in->shape[1]),
-          columns(o.in->shape[2]) {}
-
-    __device__ Step<Real> step(int64_t n) const {
-        return batch_alpha ? Step<Real>::of(batch_alpha(n)) : fixed;
-    }
-};
 
 // Does PACKS packs of N elements, a block's width apart, from element `first` of item n on.
 template <bool BACKWARD, int N, int PACKS, typename T, typename Index>
@@ -137,7 +90,7 @@ bool has_small_items(const Operands &o) {
 }
 
 template <bool BACKWARD>
-bool rows_accept(const avk_call *call) {
+bool accepts(const avk_call *call) {
     const Operands o = operands_of<BACKWARD>(call);
     const int64_t items = o.in->shape[0];
     const bool fills_blocks = items == 1 || o.in->shape[1] * o.in->shape[2] >= THREADS / 2;
@@ -146,55 +99,33 @@ bool rows_accept(const avk_call *call) {
 }
 
 template <bool BACKWARD>
-avk_status run_rows(const avk_call *call) {
+avk_status run(const avk_call *call) {
     const Operands o = operands_of<BACKWARD>(call);
     const auto blocks = unsigned(item_blocks(o.in));
-    const Launch how{unsigned(o.in->shape[0]) * blocks, THREADS, 0, true};
+    const Launch how{
+        .grid = unsigned(o.in->shape[0]) * blocks, .block = THREADS, .awaits_previous = true};
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
         return launch(call,
-                      is_aligned(o) ? denoise_rows<T, BACKWARD, true>
-                                    : denoise_rows<T, BACKWARD, false>,
+                      is_aligned(o) ? denoise_rows<T, BACKWARD, /*ALIGNED=*/true>
+                                    : denoise_rows<T, BACKWARD, /*ALIGNED=*/false>,
                       how, Problem<View<T>, float>(o), blocks);
     });
 }
 
-template <typename Real>
-__global__ void __launch_bounds__(THREADS)
-    denoise_general(Problem<AnyView<Real>, Real> p, int64_t count) {
-    AVK_FOR_EACH_ITEM(item, count) {
-        int64_t n = item;
-        const int64_t x = divmod(n, p.columns), y = divmod(n, p.rows);
-        const Step<Real> step = p.step(n);
-        const Real in = p.in(n, y, x);
-        const Real value =
-            step.scale * (p.noise ? fma(step.noise_weight, p.noise(n, y, x), in) : in);
-        p.out.store(value, n, y, x);
-        p.noise_out.store(value * step.noise_weight, n, y, x);
-    }
-}
+} // namespace rows
 
-template <bool BACKWARD>
-avk_status run_general(const avk_call *call) {
-    const Operands o = operands_of<BACKWARD>(call);
-    const int64_t count = avk_element_count(o.in);
-    return with_real_type(call->dtype, [&](auto real) {
-        using Real = decltype(real);
-        return launch(call, denoise_general<Real>, for_items(count, THREADS),
-                      Problem<AnyView<Real>, Real>(o), count);
-    });
-}
+const avk_kernel rows_kernel{
+    .name = "rows",
+    .layout = AVK_ANY_STRIDES,
+    .accepts = rows::accepts</*BACKWARD=*/false>,
+    .run = rows::run</*BACKWARD=*/false>,
+};
+const avk_kernel rows_backward_kernel{
+    .name = "rows",
+    .layout = AVK_ANY_STRIDES,
+    .accepts = rows::accepts</*BACKWARD=*/true>,
+    .run = rows::run</*BACKWARD=*/true>,
+};
 
-template <bool BACKWARD>
-constexpr avk_kernel rows{"rows", AVK_ANY_STRIDES, rows_accept<BACKWARD>, nullptr,
-                          run_rows<BACKWARD>};
-template <bool BACKWARD>
-constexpr avk_kernel general{"general", AVK_ANY_STRIDES, nullptr, nullptr, run_general<BACKWARD>};
-
-} // namespace
-} // namespace avk
-
-const avk_kernel *const avk_cuda_denoise_step[] = {&avk::rows<false>, &avk::general<false>,
-                                                   nullptr};
-const avk_kernel *const avk_cuda_denoise_step_backward[] = {&avk::rows<true>, &avk::general<true>,
-                                                            nullptr};
+} // namespace avk::denoise_step

@@ -1,13 +1,18 @@
 // output[y,x]^2 = the least cost[v,u] + (y - v)^2 + (x - u)^2, with cost = (1 - mask)(H^2 + W^2).
 //
-// The minimum is taken down the columns and then along the rows. On one line it is the lower
-// envelope of a parabola for each pixel (Felzenszwalb and Huttenlocher), which a thread builds on a
-// stack and then reads off, both in linear time. Only the centres are stacked: the heights stay
-// where they are. Comparisons are made in double, since squared distances outgrow float's integers.
-#include "backends/cuda/device/view.cuh"
+// Block:  one warp.
+// Thread: one column in the first launch, and one row in the second.
+// Shared: none. The stacks are in the workspace.
+//
+// On one line the minimum is the lower envelope of a parabola for each pixel (Felzenszwalb and
+// Huttenlocher), which a thread builds on a stack and then reads off, both in linear time. Only the
+// centres are stacked: the heights stay where they are. Comparisons are made in double, since
+// squared distances outgrow float's integers.
+#include "backends/cuda/ops/distance_transform/problem.cuh"
 
-namespace avk {
-namespace {
+namespace avk::distance_transform {
+
+namespace general {
 
 constexpr int THREADS = WARP; // lines are few, so spread them over the multiprocessors
 constexpr int BATCH = 8;      // heights that are loaded together
@@ -22,7 +27,7 @@ struct Parabola {
 };
 
 // Whether `b`, whose centre is between the others', is nowhere the lowest of the three.
-__device__ bool hidden(const Parabola &a, const Parabola &b, const Parabola &c) {
+__device__ __forceinline__ bool hidden(const Parabola &a, const Parabola &b, const Parabola &c) {
     const double left = b.centre - a.centre, right = c.centre - b.centre;
     return (c.height - b.height) * left + (left + right) * left * right <=
            (b.height - a.height) * right;
@@ -63,15 +68,6 @@ __device__ void lower_envelope(int count, double cap, int *stack, int64_t step,
         put(i, any_nan ? double(NAN) : depth ? fmin(top.at(i), cap) : cap);
     }
 }
-
-template <typename Real>
-struct Problem {
-    AnyView<Real> mask, output;
-    Real *squares; // dense, like the mask
-    int *stacks;   // interleaved, one for each line
-    int64_t batch, height, width;
-    double cap;
-};
 
 template <typename Real>
 __global__ void __launch_bounds__(THREADS) distance_down_columns(Problem<Real> p) {
@@ -115,15 +111,26 @@ avk_status run(const avk_call *call) {
         Real *squares = static_cast<Real *>(call->workspace);
         int *stacks = reinterpret_cast<int *>(squares + batch * height * width);
         const auto cap = double(height * height + width * width);
-        const Problem<Real> p{op.mask, op.output, squares, stacks, batch, height, width, cap};
+        const Problem<Real> p{.mask = op.mask,
+                              .output = op.output,
+                              .squares = squares,
+                              .stacks = stacks,
+                              .batch = batch,
+                              .height = height,
+                              .width = width,
+                              .cap = cap};
         AVK_TRY(launch(call, distance_down_columns<Real>, for_items(batch * width, THREADS), p));
         return launch(call, distance_along_rows<Real>, for_items(batch * height, THREADS), p);
     });
 }
 
-constexpr avk_kernel general{"general", AVK_ANY_STRIDES, nullptr, workspace, run};
+} // namespace general
 
-} // namespace
-} // namespace avk
+const avk_kernel general_kernel{
+    .name = "general",
+    .layout = AVK_ANY_STRIDES,
+    .workspace = general::workspace,
+    .run = general::run,
+};
 
-const avk_kernel *const avk_cuda_distance_transform[] = {&avk::general, nullptr};
+} // namespace avk::distance_transform

@@ -1,13 +1,15 @@
 // output[c,y,x] = sum over i, j of input[c,y+i,x+j] vertical[i,y,x] horizontal[j,y,x], and its
 // gradients, for any strides and type, with plain or compensated sums.
 //
-// A thread gathers one element of the result, or one in each of a few channels, which then share
-// the loads of the taps. Every sum has two levels, so its error grows with I + J and not with I J.
-#include "backends/cuda/device/divmod.cuh"
-#include "backends/cuda/device/view.cuh"
+// Thread: one element of the result, or one in each of GROUP channels, which then share the loads
+//         of the taps. Threads share nothing.
+//
+// Every sum has two levels, so its error grows with I + J and not with I J.
+#include "backends/cuda/ops/sepconv/problem.cuh"
 
-namespace avk {
-namespace {
+namespace avk::sepconv {
+
+namespace general {
 
 constexpr int THREADS = 256;
 constexpr int GROUP = 4; // channels
@@ -61,7 +63,7 @@ __device__ void add_line(S (&sums)[GROUP], const Sizes &sizes, int64_t group, co
 template <typename S, typename T = typename S::Storage>
 __global__ void __launch_bounds__(THREADS)
     sepconv_gather(View<T> input, View<T> vertical, View<T> horizontal, View<T> output, Sizes sizes,
-                   int64_t count) {
+                   long long count) {
     AVK_FOR_EACH_ITEM(item, count) {
         int64_t n = item;
         const int64_t x = divmod(n, sizes.width), y = divmod(n, sizes.height);
@@ -84,7 +86,7 @@ __global__ void __launch_bounds__(THREADS)
 template <typename S, typename T = typename S::Storage>
 __global__ void __launch_bounds__(THREADS)
     sepconv_gather_taps(View<T> input, View<T> other, View<T> grad, View<T> result, Sizes sizes,
-                        int axis, int64_t count) {
+                        int axis, long long count) {
     const bool down = axis == 2;
     const int64_t along = down ? input.stride[2] : input.stride[3];
     const int64_t across = down ? input.stride[3] : input.stride[2];
@@ -111,7 +113,7 @@ __global__ void __launch_bounds__(THREADS)
 template <typename S, typename T = typename S::Storage>
 __global__ void __launch_bounds__(THREADS)
     sepconv_gather_input(View<T> vertical, View<T> horizontal, View<T> grad, View<T> result,
-                         Sizes sizes, int64_t rows, int64_t columns, int64_t count) {
+                         Sizes sizes, long long rows, long long columns, long long count) {
     using Real = typename S::Real;
     AVK_FOR_EACH_ITEM(item, count) {
         int64_t n = item;
@@ -144,7 +146,8 @@ template <typename Body>
 avk_status with_sum(const avk_call *call, bool compensated, const Body &body) {
     const auto in_type = [&](auto type) {
         using T = decltype(type);
-        return compensated ? body(Sum<T, true>{}) : body(Sum<T, false>{});
+        return compensated ? body(Sum<T, /*COMPENSATED=*/true>{})
+                           : body(Sum<T, /*COMPENSATED=*/false>{});
     };
     return call->dtype == AVK_FLOAT64 ? in_type(double{}) : with_storage_type(call->dtype, in_type);
 }
@@ -184,10 +187,17 @@ avk_status run_backward(const avk_call *call) {
     });
 }
 
-} // namespace
+} // namespace general
 
-extern const avk_kernel sepconv_general{"general", AVK_ANY_STRIDES, nullptr, nullptr, run_forward};
-extern const avk_kernel sepconv_backward_general{"general", AVK_ANY_STRIDES, nullptr, nullptr,
-                                                 run_backward};
+const avk_kernel general_kernel{
+    .name = "general",
+    .layout = AVK_ANY_STRIDES,
+    .run = general::run_forward,
+};
+const avk_kernel general_backward_kernel{
+    .name = "general",
+    .layout = AVK_ANY_STRIDES,
+    .run = general::run_backward,
+};
 
-} // namespace avk
+} // namespace avk::sepconv

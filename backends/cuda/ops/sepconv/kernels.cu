@@ -1,15 +1,16 @@
 // sepconv's kernels, best first.
-#include "backends/cuda/runtime/device.h"
+#include "backends/cuda/ops/sepconv/problem.cuh"
 
-namespace avk {
-extern const avk_kernel sepconv_wgmma, sepconv_backward_wgmma;
-extern const avk_kernel sepconv_mma, sepconv_backward_mma;
-extern const avk_kernel sepconv_tiled, sepconv_backward_tiled;
-extern const avk_kernel sepconv_general, sepconv_backward_general;
-} // namespace avk
+using namespace avk::sepconv;
 
-const avk_kernel *const avk_cuda_sepconv[] = {&avk::sepconv_wgmma, &avk::sepconv_mma,
-                                              &avk::sepconv_tiled, &avk::sepconv_general, nullptr};
+const avk_kernel *const avk_cuda_sepconv[] = {
+    &wgmma_kernel, &mma_kernel, &tiled_kernel, &general_kernel, nullptr,
+};
+
 const avk_kernel *const avk_cuda_sepconv_backward[] = {
-    &avk::sepconv_backward_wgmma, &avk::sepconv_backward_mma, &avk::sepconv_backward_tiled,
-    &avk::sepconv_backward_general, nullptr};
+    &wgmma_backward_kernel,
+    &mma_backward_kernel,
+    &tiled_backward_kernel,
+    &general_backward_kernel,
+    nullptr,
+};

@@ -1,30 +1,31 @@
 // output[c,y,x] = sum over j of horizontal[j,y,x] (sum over i of vertical[i,y,x] input[c,y+i,x+j])
 //
-// Tiled as tiled/mainloop.cuh describes, with runs that go down. A thread holds a chunk of its
-// pixels' vertical taps, and a warp spans 32 columns, so every global access is a whole row of the
-// tile whatever its alignment. A block sums over all chunks for one group of channels.
+// Block:  a tile of 32 x 32 pixels in a group of channels, for all chunks (tiled/mainloop.cuh).
+// Warp:   32 columns, so every global access is a whole row of the tile whatever its alignment.
+// Thread: a run of 4 or 8 pixels going down, with their sums and a chunk of their vertical taps.
+// Shared: float [column][channel][row], the input under one chunk and one band of columns.
 #include "backends/cuda/ops/sepconv/tiled/mainloop.cuh"
 
-namespace avk {
-namespace tiled {
-namespace {
+namespace avk::sepconv {
+
+namespace tiled::forward {
 
 // Long runs need fewer loads and fewer register reads for each multiply-add, but leave room for
 // only half the warps. They win where the window is large enough for arithmetic to be the cost.
 template <int TAPS, int GROUP>
-struct Tiling {
+struct KernelTraits {
     static constexpr int RUN = TAPS == LONG_CHUNK ? 8 : 4;
     static constexpr int AHEAD = TAPS == LONG_CHUNK ? 1 : 3; // lines whose taps are on their way
     static constexpr int RESIDENT_BLOCKS = TAPS == SHORT_CHUNK ? 3 : 2;
     using Patch = tiled::Patch<DOWN, TAPS, RUN, GROUP>;
 };
 
-template <typename T, int TAPS, int GROUP, typename How = Tiling<TAPS, GROUP>>
-__global__ void __launch_bounds__(How::Patch::THREADS, How::RESIDENT_BLOCKS)
+template <typename T, int TAPS, int GROUP, typename Traits = KernelTraits<TAPS, GROUP>>
+__global__ void __launch_bounds__(Traits::Patch::THREADS, Traits::RESIDENT_BLOCKS)
     sepconv_tiles(Planes<T> input, Planes<T> vertical, Planes<T> horizontal, Planes<T> output,
                   Sizes sizes, Grid grid) {
-    constexpr int RUN = How::RUN;
-    const Block block(grid);
+    constexpr int RUN = Traits::RUN;
+    const BlockCoord block(grid);
     const Run<DOWN, RUN> run(block, sizes);
     const int first_channel = block.part * GROUP;
     float sums[GROUP][RUN] = {};
@@ -33,12 +34,12 @@ __global__ void __launch_bounds__(How::Patch::THREADS, How::RESIDENT_BLOCKS)
     for (int index = 0; index * TAPS < sizes.along; index++)
         for (int first_line = 0; first_line < sizes.across; first_line += BAND) {
             const Chunk<TAPS> chunk(index, sizes.along);
-            const typename How::Patch patch(first_line, sizes);
+            const typename Traits::Patch patch(first_line, sizes);
             patch.fill(input, block, sizes, first_channel, chunk.first);
 
             const RunView<T, RUN> held(vertical, block.n, chunk.first, run);
             RunView<T, RUN> streamed(horizontal, block.n, first_line, run);
-            T loaded[TAPS][RUN], coming[How::AHEAD][RUN] = {};
+            T loaded[TAPS][RUN], coming[Traits::AHEAD][RUN] = {};
 #pragma unroll
             for (int k = 0; k < TAPS; k++) held.load(k, loaded[k]);
             patch.fetch(streamed, patch.lines, coming);
@@ -86,8 +87,8 @@ avk_status run(const avk_call *call) {
         const auto in_chunks = [&](auto chunk) {
             const Grid grid(op.output, avk_ceil_div(sizes.channels, GROUP));
             return launch(call, sepconv_tiles<decltype(type), chunk(), GROUP>,
-                          Tiling<chunk(), GROUP>::Patch::launch(grid, sizes), op.input, op.vertical,
-                          op.horizontal, op.output, sizes, grid);
+                          KernelTraits<chunk(), GROUP>::Patch::launch(grid, sizes), op.input,
+                          op.vertical, op.horizontal, op.output, sizes, grid);
         };
         if (taps < MEDIUM_CHUNK) return in_chunks(Constant<SHORT_CHUNK>{});
         if (taps < LONG_CHUNK || avk_round_up(taps, MEDIUM_CHUNK) < avk_round_up(taps, LONG_CHUNK))
@@ -96,9 +97,13 @@ avk_status run(const avk_call *call) {
     });
 }
 
-} // namespace
-} // namespace tiled
+} // namespace tiled::forward
 
-extern const avk_kernel sepconv_tiled{"tiled", AVK_UNIT_ROWS, tiled::accepts, nullptr, tiled::run};
+const avk_kernel tiled_kernel{
+    .name = "tiled",
+    .layout = AVK_UNIT_ROWS,
+    .accepts = tiled::forward::accepts,
+    .run = tiled::forward::run,
+};
 
-} // namespace avk
+} // namespace avk::sepconv

@@ -1,14 +1,18 @@
 // grad_vertical[i,y,x] = sum over c, j of (grad[c,y,x] horizontal[j,y,x]) input[c,y+i,x+j], and
-// grad_horizontal likewise with the axes exchanged.
+// grad_horizontal likewise with the axes exchanged, a launch for each. grad_input has kernels of
+// its own in tiled/.
 //
-// Tiled as tiled/mainloop.cuh describes, with runs along the axis whose gradient is wanted. A block
-// has one chunk of it, whose sums its threads hold while they walk all lines and all channels, so
-// nothing is summed across threads.
+// Block:  one chunk of the gradient's taps, on a tile of 32 x 32 pixels (tiled/mainloop.cuh).
+// Warp:   4 rows of the tile.
+// Thread: a run of 4 pixels along the axis whose gradient is wanted. It holds their sums through
+//         all lines and all channels, so nothing is summed across threads.
+// Shared: float [line][channel][place along the axis], the input under the chunk and one band of
+//         lines.
 #include "backends/cuda/ops/sepconv/tiled/mainloop.cuh"
 
-namespace avk {
-namespace tiled {
-namespace {
+namespace avk::sepconv {
+
+namespace tiled::backward {
 
 constexpr int RUN = 4, RESIDENT_BLOCKS = 2;
 
@@ -17,7 +21,7 @@ __global__ void __launch_bounds__(Patch<AXIS, TAPS, RUN, GROUP>::THREADS, RESIDE
     sepconv_tap_gradient(Planes<T> input, Planes<T> other_taps, Planes<T> grad_output,
                          Planes<T> grad_taps, bool aligned, Sizes sizes, Grid grid) {
     constexpr int AHEAD = TAPS == SHORT_CHUNK ? 5 : 3; // lines whose taps are on their way
-    const Block block(grid);
+    const BlockCoord block(grid);
     const Run<AXIS, RUN> run(block, sizes);
     const Chunk<TAPS> chunk(block.part, sizes.along);
     float sums[TAPS][RUN] = {};
@@ -102,10 +106,13 @@ avk_status run(const avk_call *call) {
     return small ? run_input_strips(call) : run_input_gradient(call);
 }
 
-} // namespace
-} // namespace tiled
+} // namespace tiled::backward
 
-extern const avk_kernel sepconv_backward_tiled{"tiled", AVK_UNIT_ROWS, tiled::accepts, nullptr,
-                                               tiled::run};
+const avk_kernel tiled_backward_kernel{
+    .name = "tiled",
+    .layout = AVK_UNIT_ROWS,
+    .accepts = tiled::backward::accepts,
+    .run = tiled::backward::run,
+};
 
-} // namespace avk
+} // namespace avk::sepconv

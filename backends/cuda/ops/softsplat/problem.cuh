@@ -1,13 +1,9 @@
-// What the kernels of softsplat share.
+// softsplat:
 //
-// A splat is a scatter, and adding every value with atomics costs four of them a channel. So it is
-// turned round: one pass files each source pixel under the cell that it lands in, a cell being the
-// square between four output pixels, and the sums are then gathered cell by cell. The index is paid
-// for once, whatever the number of channels.
+//     output[c, t] = sum over sources s of share(s, t) weight(s) input[c, s] / divisor(t)
 //
-// Each cell has a linked list of its sources. A cell with more than LONGEST_LIST is a crowd, too
-// slow for one thread to walk; its sources add themselves into a record of the crowd's sums
-// instead.
+// where the divisor is the same sum without the input, guarded by the eps rule. Its kernels share
+// where and how heavily a source lands.
 #pragma once
 
 #include <initializer_list>
@@ -19,7 +15,6 @@
 namespace avk::softsplat {
 
 constexpr int CORNERS = 4; // corner k is k / 2 down and k % 2 to the right
-constexpr int LONGEST_LIST = 32;
 
 // The tuned kernels compute in float, and the general ones in double with wider counts to match.
 template <typename Real>
@@ -137,11 +132,11 @@ struct Motion {
 
 // What a pixel's sums are divided by, and whether that follows the total weight.
 template <typename Real>
-struct FastDivmod {
+struct Divisor {
     Real value;
     bool moves;
 
-    __device__ FastDivmod(const Motion<Real> &motion, Real total) : value(total), moves(true) {
+    __device__ Divisor(const Motion<Real> &motion, Real total) : value(total), moves(true) {
         const Real least = Real(AVK_SPLAT_EPSILON);
         if (motion.mode == AVK_SPLAT_SUM || (motion.eps == AVK_SPLAT_EPS_ZERO && total == 0))
             value = 1, moves = false;
@@ -158,82 +153,12 @@ struct FastDivmod {
     }
 };
 
-template <typename Real>
-struct alignas(16) Node {
-    Source<Real> source;
-    Word<Real> next;
-};
-
-template <typename Real>
-struct alignas(2 * sizeof(Real)) Cell {
-    Word<Real> count, first;
-};
-
-// Hands out consecutive arrays of a workspace. With a null start it only measures.
-struct Arena {
-    void *start;
-    size_t used = 0;
-
-    template <typename T>
-    T *take(int64_t count) {
-        const size_t at = used;
-        used += size_t(avk_round_up(count * int64_t(sizeof(T)), AVK_ALIGNMENT));
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): in a query `start` is null
-        return reinterpret_cast<T *>(reinterpret_cast<uintptr_t>(start) + at);
-    }
-};
-
 // The bits that hold any number below `count`.
 inline int bits_for(int64_t count) {
     int bits = 0;
     while (int64_t(1) << bits < count) bits++;
     return bits;
 }
-
-// The lists and the crowds. Lists name a source by its row and column, packed into one word.
-template <typename Real>
-struct Index : Motion<Real> {
-    static constexpr int FIXED_WORDS = std::is_same_v<Real, double> ? 2 : 1;
-
-    Word<Real> channels; // a crowd has sums for these and then for the weight
-    int column_bits;
-    bool ordered;
-    Word<Real> *crowd_count; // cleared together with the cells, which follow it
-    Cell<Real> *cells;
-    Word<Real> *crowd_of; // for each cell that is a crowd
-    Node<Real> *nodes;
-    Corners<Real> *sums;
-    Word<Real> *largest;       // if ordered: the bits of each sum's largest term
-    unsigned long long *fixed; // if ordered: each sum in fixed point
-
-    template <typename Desc>
-    Index(const Desc &op, int64_t channels, Arena &arena)
-        : Motion<Real>(op), channels(channels), column_bits(bits_for(this->width)),
-          ordered(op.deterministic) {
-        const int64_t crowds = this->batch * (this->pixels() / (LONGEST_LIST + 1));
-        const int64_t exact_sums = ordered ? crowds * (channels + 1) * CORNERS : 0;
-        crowd_count = arena.take<Word<Real>>(1);
-        cells = arena.take<Cell<Real>>(cell_count());
-        crowd_of = arena.take<Word<Real>>(cell_count());
-        nodes = arena.take<Node<Real>>(this->batch * this->pixels());
-        sums = arena.take<Corners<Real>>(crowds * (channels + 1));
-        largest = arena.take<Word<Real>>(exact_sums);
-        fixed = arena.take<unsigned long long>(exact_sums * FIXED_WORDS);
-    }
-
-    __host__ __device__ Word<Real> cell_count() const { return cell_at(this->batch, 0, 0); }
-    __host__ __device__ Word<Real> cell_at(Word<Real> n, int y, int x) const {
-        return (n * (this->height + 1) + y) * (this->width + 1) + x;
-    }
-    __device__ Word<Real> name(int y, int x) const { return Word<Real>(y) << column_bits | x; }
-    __device__ int row_of(Word<Real> name) const { return int(name >> column_bits); }
-    __device__ int column_of(Word<Real> name) const { return name & ((1u << column_bits) - 1); }
-    __device__ Node<Real> &node(Word<Real> n, Word<Real> name) const {
-        return nodes[this->pixel_at(n, row_of(name), column_of(name))];
-    }
-    __device__ int64_t record(Word<Real> crowd) const { return int64_t(crowd) * (channels + 1); }
-    __device__ int64_t sum_count() const { return record(*crowd_count) * CORNERS; }
-};
 
 // Whether the tuned kernels' 32-bit words can name, count and address everything in these tensors,
 // the first of which is present.
@@ -248,18 +173,15 @@ inline bool fits_words(const avk_call *call, std::initializer_list<const avk_ten
 // Blocks that take turns at `count` items of work, which may be none once they look.
 inline Launch resident(const avk_call *call, int64_t count, int threads) {
     const int64_t blocks = device_of(call).multiprocessors * (1024 / threads);
-    return {unsigned(avk_min(avk_ceil_div(count, threads), blocks)), unsigned(threads), 0, true};
+    return {.grid = unsigned(avk_min(avk_ceil_div(count, threads), blocks)),
+            .block = unsigned(threads),
+            .awaits_previous = true};
 }
 
 // Queues zeros for `bytes`, which like the address is a multiple of 16.
 avk_status clear(const avk_call *call, void *start, size_t bytes);
 
-// Queue the two steps that fill in the index.
-template <typename Real>
-avk_status build_lists(const avk_call *call, const Index<Real> &index);
-template <typename Real>
-avk_status sum_crowds(const avk_call *call, const Index<Real> &index, const avk_tensor &input);
-
-extern const avk_kernel windows;
+extern const avk_kernel windows_kernel, lists_kernel, lists_backward_kernel;
+extern const avk_kernel general_kernel, general_backward_kernel;
 
 } // namespace avk::softsplat

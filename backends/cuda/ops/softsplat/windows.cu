@@ -1,15 +1,18 @@
-// softsplat of up to 4 planes, the weight's included, where an index of the whole image would cost
-// more than the data.
+// sums[c, t] = sum over sources s of share(s, t) weight(s) input[c, s], for up to 4 planes, the
+// weight's included, where an index of the whole image would cost more than the data. The sums are
+// the output itself, or float32 planes that a last launch divides and rounds.
 //
-// A block takes a tile of sources and keeps their lists in shared memory, one for each output pixel
-// of a window around where the tile's middle lands. A thread for each such pixel walks its list,
-// and adds the result to the image's sums with one coalesced atomic a plane. Corners that stray
-// outside the window add themselves. The sums are the output itself, or float32 planes that a last
-// kernel divides and rounds.
+// Block:  a tile of 16 x 32 sources, and a window of 48 x 64 output pixels around where the tile's
+//         middle lands. Corners that stray outside the window add themselves to the sums.
+// Warp:   two rows of the tile; then patches of 4 x 8 pixels of the window.
+// Thread: two sources, whose corners it links into their pixels' lists; then a pixel of each patch,
+//         whose list it adds to the sums with one coalesced atomic a plane.
+// Shared: the lists' heads [48][64 + 8], their entries [source][corner], and the values
+//         [source][plane].
 #include "backends/cuda/ops/softsplat/problem.cuh"
 
 namespace avk::softsplat {
-namespace {
+namespace windows {
 
 constexpr int PLANES = 4, WARPS = 8, THREADS = WARPS * WARP;
 constexpr int EACH = 2, TILE_W = WARP, TILE_H = EACH * WARPS, SOURCES = TILE_W * TILE_H;
@@ -160,7 +163,7 @@ __global__ void __launch_bounds__(THREADS)
 #pragma unroll
     for (int i = 0; i < EACH; i++) {
         if (row(i) >= motion.height || x >= motion.width) return;
-        const FastDivmod<float> divisor(motion, totals[i]);
+        const Divisor<float> divisor(motion, totals[i]);
         const auto pixel = output.pixel(n, 0, row(i), x);
 #pragma unroll
         for (int c = 0; c < PLANES; c++)
@@ -199,12 +202,14 @@ size_t workspace(const avk_call *call) {
 avk_status run(const avk_call *call) {
     const auto &op = desc_of<avk_softsplat_desc>(call);
     const Motion<float> motion(op);
-    const Sums sums{static_cast<float *>(adds_in_place(op) ? op.output.data : call->workspace),
-                    int(plane_count(op)), int(op.input.shape[1]),
-                    unsigned(motion.pixels() * sizeof(float))};
+    const Sums sums{.data =
+                        static_cast<float *>(adds_in_place(op) ? op.output.data : call->workspace),
+                    .planes = int(plane_count(op)),
+                    .channels = int(op.input.shape[1]),
+                    .plane_bytes = unsigned(motion.pixels() * sizeof(float))};
     const dim3 grid{unsigned(avk_ceil_div(motion.width, TILE_W)),
                     unsigned(avk_ceil_div(motion.height, TILE_H)), motion.batch};
-    const Launch how{grid, {WARP, WARPS}, 0, true};
+    const Launch how{.grid = grid, .block = {WARP, WARPS}, .awaits_previous = true};
     AVK_TRY(clear(call, sums.data, avk_round_up(sums_bytes(op), 16)));
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
@@ -219,8 +224,14 @@ avk_status run(const avk_call *call) {
     });
 }
 
-} // namespace
+} // namespace windows
 
-const avk_kernel windows{"windows", AVK_UNIT_ROWS, accepts, workspace, run};
+const avk_kernel windows_kernel{
+    .name = "windows",
+    .layout = AVK_UNIT_ROWS,
+    .accepts = windows::accepts,
+    .workspace = windows::workspace,
+    .run = windows::run,
+};
 
 } // namespace avk::softsplat

@@ -1,18 +1,25 @@
 // output[(dy, dx), y, x] = mean over c of compare(one[c, y, x], two[c, y+dy, x+dx]), for radius 4
 // in float32 on Hopper.
 //
-// The arithmetic is that of tiles.cu, but bulk copies bring the tiles, zeros included, so
-// the warps do little else. One block stays on each multiprocessor. Its three teams of nine warps
-// each work through a list of tiles, fed by one lane of a last warp. A team's ring of chunks runs
-// on from one tile into the next, and no warp waits for another.
+// The arithmetic is that of tiles.cu, but bulk copies (TMA) bring the tiles, zeros included, so the
+// warps do little else.
+//
+// Block:  persistent, one on each multiprocessor: three consumer groups of nine warps, each with
+//         its own list of tiles, and a producer warp with a lane for each group.
+// Warp:   a consumer has its group's whole tile, for one row of offsets.
+// Thread: a run of 4 pixels, with 36 sums.
+// Shared: a Ring for each group: [stage][8 channels][centre], the same of the halo, and a full and
+//         an empty barrier for each stage.
+//
+// A ring runs on from one tile into the next, and no consumer waits for another.
 #include "backends/cuda/device/async_copy.cuh"
 #include "backends/cuda/device/divmod.cuh"
 #include "backends/cuda/ops/volume/tiles/sums.cuh"
 
 namespace avk::volume {
-namespace {
+namespace bulk {
 
-constexpr int TEAMS = 3, WARPS = TEAMS * SIDE + 1, CHUNK = 8;
+constexpr int CONSUMER_GROUPS = 3, WARPS = CONSUMER_GROUPS * SIDE + 1, CHUNK = 8;
 
 // Wide tiles suit memory better, and narrow ones more often fit an image with less waste.
 constexpr int WIDE = 32, NARROW = 16;
@@ -22,7 +29,7 @@ struct alignas(128) Ring {
     static constexpr int STAGES = WIDTH == WIDE ? 3 : 4;
 
     float ones[STAGES][CHUNK][Centre<WIDTH>::SIZE], twos[STAGES][CHUNK][Halo<WIDTH>::SIZE];
-    uint64_t filled[STAGES], emptied[STAGES];
+    uint64_t full[STAGES], empty[STAGES];
 };
 
 // Tiles are numbered across, then down, then through the batch.
@@ -34,11 +41,12 @@ struct Tiles {
         : across(avk_ceil_div(e.width, width)), down(avk_ceil_div(e.height, TILE_PIXELS / width)),
           count(e.batch * across.value * down.value) {}
 
-    // Calls body(tile) for each of a team's. They are dealt to the blocks first, so that a few
-    // spread over the whole device.
+    // Calls body(tile) for each of a consumer group's. They are dealt to the blocks first, so that
+    // a few spread over the whole device.
     template <int WIDTH, typename Body>
-    __device__ void for_each(unsigned team, const Body &body) const {
-        for (unsigned i = team * gridDim.x + blockIdx.x; i < count; i += TEAMS * gridDim.x) {
+    __device__ void for_each(unsigned group, const Body &body) const {
+        for (unsigned i = group * gridDim.x + blockIdx.x; i < count;
+             i += CONSUMER_GROUPS * gridDim.x) {
             Tile tile{i};
             tile.left = across.divmod(tile.n) * WIDTH;
             tile.top = down.divmod(tile.n) * Centre<WIDTH>::HEIGHT;
@@ -47,7 +55,7 @@ struct Tiles {
     }
 };
 
-struct Job {
+struct Params {
     ptx::TensorMap one, two;
     Forward<Planes<float>> p;
     Tiles tiles;
@@ -55,74 +63,76 @@ struct Job {
     float scale;
 };
 
-// A place in a ring.
+// A stage of the ring, and how often the ring has wrapped round.
 template <int STAGES>
-struct Cursor {
-    int stage = 0, lap = 0;
+struct PipelineState {
+    int stage = 0, phase = 0;
 
     __device__ void advance() {
-        if (++stage == STAGES) stage = 0, lap++;
+        if (++stage == STAGES) stage = 0, phase++;
     }
 };
 
 template <int WIDTH>
-__device__ __forceinline__ void feed(const Job &job, Ring<WIDTH> &ring, unsigned team) {
-    Cursor<Ring<WIDTH>::STAGES> at;
-    job.tiles.for_each<WIDTH>(team, [&](const Tile &tile) {
-        for (int chunk = 0; chunk < job.chunks; chunk++, at.advance()) {
-            if (at.lap > 0) ptx::await_barrier(&ring.emptied[at.stage], at.lap - 1);
+__device__ __forceinline__ void produce(const Params &params, Ring<WIDTH> &ring, unsigned group) {
+    PipelineState<Ring<WIDTH>::STAGES> state;
+    params.tiles.for_each<WIDTH>(group, [&](const Tile &tile) {
+        for (int chunk = 0; chunk < params.chunks; chunk++, state.advance()) {
+            if (state.phase > 0) ptx::mbarrier_wait(&ring.empty[state.stage], state.phase - 1);
             const int x = tile.left, y = tile.top, c = chunk * CHUNK, n = int(tile.n);
-            ptx::load_box(ring.ones[at.stage], {&job.one, {x, y, c, n}}, &ring.filled[at.stage],
-                          sizeof ring.ones[0]);
-            ptx::load_box(ring.twos[at.stage], {&job.two, {x - RADIUS, y - RADIUS, c, n}},
-                          &ring.filled[at.stage], sizeof ring.twos[0]);
+            ptx::tma_load(ring.ones[state.stage], {&params.one, {x, y, c, n}},
+                          &ring.full[state.stage], sizeof ring.ones[0]);
+            ptx::tma_load(ring.twos[state.stage], {&params.two, {x - RADIUS, y - RADIUS, c, n}},
+                          &ring.full[state.stage], sizeof ring.twos[0]);
         }
     });
 }
 
 template <typename Op, int WIDTH>
-__device__ __forceinline__ void compute(const Job &job, Ring<WIDTH> &ring, unsigned team,
-                                        int turn) {
-    const float *centres = pinned(ring.ones[0][0] + Seat<WIDTH>().pixel());
-    const float *windows = pinned(ring.twos[0][0] + Seat<WIDTH>().window(turn));
-    Cursor<Ring<WIDTH>::STAGES> at;
-    job.tiles.for_each<WIDTH>(team, [&](const Tile &tile) {
+__device__ __forceinline__ void consume(const Params &params, Ring<WIDTH> &ring, unsigned group,
+                                        int warp_row) {
+    const float *centres = keep_in_register(ring.ones[0][0] + ThreadCoord<WIDTH>().pixel());
+    const float *windows =
+        keep_in_register(ring.twos[0][0] + ThreadCoord<WIDTH>().window(warp_row));
+    PipelineState<Ring<WIDTH>::STAGES> state;
+    params.tiles.for_each<WIDTH>(group, [&](const Tile &tile) {
         Sums sums = {};
-        for (int chunk = 0; chunk < job.chunks; chunk++, at.advance()) {
-            ptx::await_barrier(&ring.filled[at.stage], at.lap);
-            const float *centre = centres + at.stage * CHUNK * TILE_PIXELS;
-            const float *window = windows + at.stage * CHUNK * Halo<WIDTH>::SIZE;
+        for (int chunk = 0; chunk < params.chunks; chunk++, state.advance()) {
+            ptx::mbarrier_wait(&ring.full[state.stage], state.phase);
+            const float *centre = centres + state.stage * CHUNK * TILE_PIXELS;
+            const float *window = windows + state.stage * CHUNK * Halo<WIDTH>::SIZE;
             // Channels past the last are zeros, which add nothing.
 #pragma unroll 4
             for (int c = 0; c < CHUNK; c++)
                 add_channel<Op>(sums, centre + c * TILE_PIXELS, window + c * Halo<WIDTH>::SIZE);
             __syncwarp();
-            if (threadIdx.x == 0) ptx::arrive(&ring.emptied[at.stage]);
+            if (threadIdx.x == 0) ptx::mbarrier_arrive(&ring.empty[state.stage]);
         }
-        scale_sums(sums, job.scale);
-        store_by_run<WIDTH>(job.p, tile, turn, sums);
+        scale_sums(sums, params.scale);
+        store_by_run<WIDTH>(params.p, tile, warp_row, sums);
     });
 }
 
 template <typename Op, int WIDTH>
-__global__ void __launch_bounds__(WARPS *WARP, 1) forward_bulk(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(WARPS *WARP, 1)
+    forward_bulk(const __grid_constant__ Params params) {
     if constexpr (ptx::COMPILED_FOR == ptx::Arch::HOPPER) {
         extern __shared__ __align__(128) unsigned char shared[];
         auto *rings = reinterpret_cast<Ring<WIDTH> *>(shared);
         // The shuffle shows the compiler that a warp's lanes loop together.
         const unsigned warp = __shfl_sync(ALL_LANES, threadIdx.y, 0);
-        const bool feeds = warp == WARPS - 1 && threadIdx.x < TEAMS;
-        for (int stage = 0; feeds && stage < Ring<WIDTH>::STAGES; stage++) {
-            ptx::init_barrier(&rings[threadIdx.x].filled[stage], 2);
-            ptx::init_barrier(&rings[threadIdx.x].emptied[stage], SIDE);
+        const bool produces = warp == WARPS - 1 && threadIdx.x < CONSUMER_GROUPS;
+        for (int stage = 0; produces && stage < Ring<WIDTH>::STAGES; stage++) {
+            ptx::mbarrier_init(&rings[threadIdx.x].full[stage], 2);
+            ptx::mbarrier_init(&rings[threadIdx.x].empty[stage], SIDE);
         }
-        if (feeds) ptx::prefetch_map(&job.one), ptx::prefetch_map(&job.two);
+        if (produces) ptx::tma_prefetch_map(&params.one), ptx::tma_prefetch_map(&params.two);
         __syncthreads();
         await_previous();
         if (warp < WARPS - 1)
-            compute<Op, WIDTH>(job, rings[warp / SIDE], warp / SIDE, int(warp % SIDE));
-        else if (feeds)
-            feed(job, rings[threadIdx.x], threadIdx.x);
+            consume<Op, WIDTH>(params, rings[warp / SIDE], warp / SIDE, int(warp % SIDE));
+        else if (produces)
+            produce(params, rings[threadIdx.x], threadIdx.x);
     }
 }
 
@@ -159,16 +169,19 @@ bool accepts(const avk_call *call) {
 template <typename Op, int WIDTH>
 avk_status run_with(const avk_call *call, const typename Op::Forward &op) {
     const Forward<Planes<float>> p(op);
-    Job job{{}, {}, p, {p, WIDTH}, int(avk_ceil_div(p.channels, CHUNK)), 1.f / float(p.channels)};
+    Params params{.p = p,
+                  .tiles = {p, WIDTH},
+                  .chunks = int(avk_ceil_div(p.channels, CHUNK)),
+                  .scale = 1.f / float(p.channels)};
     // The driver has the last word. At these sizes `tiles` needs no workspace either.
-    if (!describe<WIDTH, 0>(job.one, op.one) || !describe<WIDTH, RADIUS>(job.two, op.two))
+    if (!describe<WIDTH, 0>(params.one, op.one) || !describe<WIDTH, RADIUS>(params.two, op.two))
         return (std::is_same_v<Op, Distance> ? costvol_tiles : correlation_tiles).run(call);
     return launch(call, forward_bulk<Op, WIDTH>,
-                  {unsigned(device_of(call).multiprocessors),
-                   {WARP, WARPS},
-                   sizeof(Ring<WIDTH>[TEAMS]),
-                   true},
-                  job);
+                  {.grid = unsigned(device_of(call).multiprocessors),
+                   .block = {WARP, WARPS},
+                   .shared_bytes = sizeof(Ring<WIDTH>[CONSUMER_GROUPS]),
+                   .awaits_previous = true},
+                  params);
 }
 
 template <typename Op>
@@ -183,9 +196,19 @@ avk_status run(const avk_call *call) {
                                                   : run_with<Op, NARROW>(call, op);
 }
 
-} // namespace
+} // namespace bulk
 
-const avk_kernel costvol_bulk{"bulk", AVK_UNIT_ROWS, accepts<Distance>, nullptr, run<Distance>};
-const avk_kernel correlation_bulk{"bulk", AVK_UNIT_ROWS, accepts<Product>, nullptr, run<Product>};
+const avk_kernel costvol_bulk{
+    .name = "bulk",
+    .layout = AVK_UNIT_ROWS,
+    .accepts = bulk::accepts<Distance>,
+    .run = bulk::run<Distance>,
+};
+const avk_kernel correlation_bulk{
+    .name = "bulk",
+    .layout = AVK_UNIT_ROWS,
+    .accepts = bulk::accepts<Product>,
+    .run = bulk::run<Product>,
+};
 
 } // namespace avk::volume

@@ -1,121 +1,21 @@
-// output[(dy, dx), y, x] = mean over c of compare(one[c, y, x], two[c, y+dy, x+dx]), for any
-// radius.
-//
-// A thread has a column of `one`, as columns/column.cuh describes, for one dx and one band. The
-// warps of a block take the channels in turn. A tiny image's time is all latency, so it gets short
-// columns, which make more threads, each with more channels in flight.
-#include "backends/cuda/ops/volume/columns/column.cuh"
+// The forward for any radius (columns/forward.cuh), with columns of 4 pixels.
+#include "backends/cuda/ops/volume/columns/forward.cuh"
 
 namespace avk::volume {
-namespace {
 
-// A column's pixels; the channels that a thread loads at once; the most warps in a block.
-struct Tall {
-    static constexpr int PIXELS = 4, AT_ONCE = 2, MOST_WARPS = 8;
+using Tall = columns::KernelTraits</*PIXELS=*/4, /*AT_ONCE=*/2, /*MOST_WARPS=*/8>;
+
+const avk_kernel costvol_columns{
+    .name = "columns",
+    .layout = AVK_UNIT_ROWS,
+    .accepts = columns::accepts<Distance, Tall>,
+    .run = columns::run<Distance, Tall>,
 };
-struct Short {
-    static constexpr int PIXELS = 2, AT_ONCE = 4, MOST_WARPS = 16;
+const avk_kernel correlation_columns{
+    .name = "columns",
+    .layout = AVK_UNIT_ROWS,
+    .accepts = columns::accepts<Product, Tall>,
+    .run = columns::run<Product, Tall>,
 };
-
-// The numbering of the columns, fastest index first. The batch comes last.
-struct Items {
-    FastDivmod width, side, bands, down;
-    int64_t count;
-
-    Items(const Extent &e, int pixels)
-        : width(e.width), side(e.side), bands(avk_ceil_div(e.side, OFFSETS)),
-          down(avk_ceil_div(e.height, pixels)),
-          count(e.batch * down.value * bands.value * e.side * e.width) {}
-
-    int64_t blocks() const { return avk_ceil_div(count, WARP); }
-};
-
-template <typename Op, typename T, typename Shape>
-__global__ void __launch_bounds__(Shape::MOST_WARPS *WARP)
-    forward_columns(const __grid_constant__ Forward<Planes<T>> p, Items items, float scale) {
-    constexpr int PIXELS = Shape::PIXELS, AT_ONCE = Shape::AT_ONCE, REACH = PIXELS + OFFSETS - 1;
-    unsigned n = blockIdx.x * WARP + threadIdx.x;
-    const bool exists = n < items.count;
-    const int x = items.width.divmod(n), dx = items.side.divmod(n);
-    const int first_dy = items.bands.divmod(n) * OFFSETS, top = items.down.divmod(n) * PIXELS;
-    const int offsets = min(OFFSETS, p.side - first_dy);
-    const int two_x = x + dx - p.side / 2, two_top = top + first_dy - p.side / 2;
-    const unsigned one_rows = exists ? rows_inside(p, top, x, PIXELS) : 0;
-    const unsigned two_rows = exists ? rows_inside(p, two_top, two_x, PIXELS + offsets - 1) : 0;
-    const T *one = p.one.at(n, 0, top, x), *two = signed_at(p.two, n, 0, two_top, two_x);
-
-    await_previous();
-    float sums[OFFSETS][PIXELS] = {};
-    for (int first = threadIdx.y; first < int(p.channels); first += AT_ONCE * blockDim.y) {
-        // Channels past the last are zeros, which add nothing.
-        T ones[AT_ONCE][PIXELS], twos[AT_ONCE][REACH];
-#pragma unroll
-        for (int k = 0; k < AT_ONCE; k++) {
-            const int c = first + k * blockDim.y;
-            const bool real = k == 0 || c < int(p.channels);
-            load_column(ones[k], advance(one, c, p.one.plane_bytes), p.one.row_bytes,
-                        real ? one_rows : 0);
-            load_column(twos[k], advance(two, c, p.two.plane_bytes), p.two.row_bytes,
-                        real ? two_rows : 0);
-        }
-#pragma unroll
-        for (int k = 0; k < AT_ONCE; k++)
-#pragma unroll
-            for (int dy = 0; dy < OFFSETS; dy++)
-#pragma unroll
-                for (int i = 0; i < PIXELS; i++)
-                    sums[dy][i] = Op::add(sums[dy][i], float(ones[k][i]), float(twos[k][i + dy]));
-    }
-    T *to = p.output.at(n, first_dy * p.side + dx, top, x);
-    store_columns<T>(sums, scale, {p.output, to, offsets, p.side, one_rows});
-}
-
-// As many warps as have channels to load, until the device is full.
-template <typename Shape>
-unsigned warps_for(const avk_call *call, const Items &items, int64_t channels) {
-    constexpr int WARPS_EACH = 16;
-    const int64_t room = device_of(call).multiprocessors * WARPS_EACH / items.blocks();
-    const int64_t useful = avk_min(avk_ceil_div(channels, Shape::AT_ONCE), Shape::MOST_WARPS);
-    return unsigned(avk_min(avk_max(room, 1), useful));
-}
-
-template <typename Op, typename Shape>
-bool accepts(const avk_call *call) {
-    const auto &op = desc_of<typename Op::Forward>(call);
-    if (call->dtype == AVK_FLOAT64 || !fits_planes(op.one) || !fits_planes(op.two) ||
-        !fits_planes(op.output))
-        return false;
-    const Items items(Extent(op.one, op.output), Shape::PIXELS);
-    if constexpr (std::is_same_v<Shape, Short>)
-        return items.blocks() <= 2 * device_of(call).multiprocessors;
-    return items.count <= INT32_MAX - WARP;
-}
-
-template <typename Op, typename Shape>
-avk_status run(const avk_call *call) {
-    return with_storage_type(call->dtype, [&](auto type) {
-        using T = decltype(type);
-        const Forward<Planes<T>> p(desc_of<typename Op::Forward>(call));
-        const Items items(p, Shape::PIXELS);
-        const unsigned warps = warps_for<Shape>(call, items, p.channels);
-        const Launch how{unsigned(items.blocks()),
-                         {WARP, warps},
-                         warps * SHARE_BYTES<OFFSETS, Shape::PIXELS>,
-                         true};
-        return launch(call, forward_columns<Op, T, Shape>, how, p, items, 1.f / float(p.channels));
-    });
-}
-
-template <typename Op, typename Shape>
-constexpr avk_kernel kernel(const char *name) {
-    return {name, AVK_UNIT_ROWS, accepts<Op, Shape>, nullptr, run<Op, Shape>};
-}
-
-} // namespace
-
-constexpr avk_kernel costvol_columns = kernel<Distance, Tall>("columns"),
-                     costvol_short_columns = kernel<Distance, Short>("short_columns"),
-                     correlation_columns = kernel<Product, Tall>("columns"),
-                     correlation_short_columns = kernel<Product, Short>("short_columns");
 
 } // namespace avk::volume

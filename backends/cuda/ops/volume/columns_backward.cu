@@ -1,12 +1,16 @@
-// The gradients for any radius, gathered as slope.cuh describes.
+// The gradients for any radius, gathered as slope.cuh describes:
 //
-// A thread has a column of its gradient's own image, as columns/column.cuh describes, in a few
-// channels, which share the weights. The warps of a block take the values of dx in turn.
+//     gradient[c, p] = 1/C sum over offsets d of weight[d, p] slope(own[c, p], other[c, p + d])
+//
+// Block:  32 columns of one gradient (columns/column.cuh), in 4 channels, which share the weights.
+// Warp:   the same columns. The three warps take the values of dx in turn.
+// Thread: one column of 4 pixels, with a sum for each pixel and channel.
+// Shared: float [warp][channel][pixel][lane], the warps' partial sums.
 #include "backends/cuda/ops/volume/columns/column.cuh"
 #include "backends/cuda/ops/volume/slope.cuh"
 
 namespace avk::volume {
-namespace {
+namespace columns_backward {
 
 constexpr int WARPS = 3, BLOCKS_PER_MULTIPROCESSOR = 4;
 constexpr int PIXELS = 4, CHANNELS = 4, REACH = PIXELS + OFFSETS - 1;
@@ -116,9 +120,9 @@ __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_PER_MULTIPROCESSOR)
     const Column column(p, items);
     await_previous();
     if (blockIdx.y || !p.grad_one)
-        gradient<Slope<Op, true>>(p, column, scale);
+        gradient<Slope<Op, /*OF_TWO=*/true>>(p, column, scale);
     else
-        gradient<Slope<Op, false>>(p, column, scale);
+        gradient<Slope<Op, /*OF_TWO=*/false>>(p, column, scale);
 }
 
 template <typename Op>
@@ -136,10 +140,10 @@ avk_status run(const avk_call *call) {
     const auto &op = desc_of<typename Op::Backward>(call);
     const Items items(Extent(op.one, op.grad_output));
     const unsigned gradients = avk_present(&op.grad_one) + avk_present(&op.grad_two);
-    const Launch how{{unsigned(items.blocks()), gradients},
-                     {WARP, WARPS},
-                     WARPS * SHARE_BYTES<CHANNELS, PIXELS>,
-                     true};
+    const Launch how{.grid = {unsigned(items.blocks()), gradients},
+                     .block = {WARP, WARPS},
+                     .shared_bytes = WARPS * PARTIAL_BYTES<CHANNELS, PIXELS>,
+                     .awaits_previous = true};
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
         const Backward<Planes<T>> p(op);
@@ -147,11 +151,19 @@ avk_status run(const avk_call *call) {
     });
 }
 
-} // namespace
+} // namespace columns_backward
 
-const avk_kernel costvol_backward_columns{"columns", AVK_UNIT_ROWS, accepts<Distance>, nullptr,
-                                          run<Distance>};
-const avk_kernel correlation_backward_columns{"columns", AVK_UNIT_ROWS, accepts<Product>, nullptr,
-                                              run<Product>};
+const avk_kernel costvol_backward_columns{
+    .name = "columns",
+    .layout = AVK_UNIT_ROWS,
+    .accepts = columns_backward::accepts<Distance>,
+    .run = columns_backward::run<Distance>,
+};
+const avk_kernel correlation_backward_columns{
+    .name = "columns",
+    .layout = AVK_UNIT_ROWS,
+    .accepts = columns_backward::accepts<Product>,
+    .run = columns_backward::run<Product>,
+};
 
 } // namespace avk::volume

@@ -1,98 +1,30 @@
-// costvol and correlation: the lists of kernels, and the general ones.
-//
-//     output[n, (dy, dx), y, x] = mean over c of compare(one[n, c, y, x], two[n, c, y+dy, x+dx])
-//
-// A general kernel gives each output element a thread. Both gradients are gathered.
+// The kernels of costvol and correlation, best first.
 #include "backends/cuda/ops/volume/problem.cuh"
-
-namespace avk::volume {
-namespace {
-
-template <typename Op, typename Real>
-__global__ void forward_general(Forward<AnyView<Real>> p, int64_t count) {
-    AVK_FOR_EACH_ITEM(item, count) {
-        int64_t n = item;
-        const int x = divmod<int64_t>(n, p.width), y = divmod<int64_t>(n, p.height);
-        const int plane = divmod<int64_t>(n, p.side * p.side);
-        const int row = y + plane / p.side - p.side / 2, column = x + plane % p.side - p.side / 2;
-        const bool inside = p.holds(row, column);
-        Real sum = 0;
-        for (int64_t c = 0; c < p.channels; c++)
-            sum = Op::add(sum, p.one(n, c, y, x), inside ? p.two(n, c, row, column) : 0);
-        p.output.store(sum / Real(p.channels), n, plane, y, x);
-    }
-}
-
-template <typename Op, typename Real>
-__global__ void backward_general(Backward<AnyView<Real>> p, int64_t count) {
-    AVK_FOR_EACH_ITEM(item, count) {
-        int64_t n = item;
-        const int x = divmod<int64_t>(n, p.width), y = divmod<int64_t>(n, p.height);
-        const int64_t c = divmod(n, p.channels);
-        const int radius = p.side / 2;
-        const Real one = p.one(n, c, y, x), two = p.two(n, c, y, x);
-        Real by_one = 0, by_two = 0;
-        for (int dy = -radius, plane = 0; dy <= radius; dy++) {
-            Real row_by_one = 0, row_by_two = 0;
-            for (int dx = -radius; dx <= radius; dx++, plane++) {
-                if (p.grad_one) {
-                    const Real other = p.holds(y + dy, x + dx) ? p.two(n, c, y + dy, x + dx) : 0;
-                    row_by_one += p.grad(n, plane, y, x) * Op::by_one(one, other);
-                }
-                if (p.grad_two && p.holds(y - dy, x - dx))
-                    row_by_two += p.grad(n, plane, y - dy, x - dx) *
-                                  Op::by_two(p.one(n, c, y - dy, x - dx), two);
-            }
-            by_one += row_by_one;
-            by_two += row_by_two;
-        }
-        p.grad_one.store(by_one / Real(p.channels), n, c, y, x);
-        p.grad_two.store(by_two / Real(p.channels), n, c, y, x);
-    }
-}
-
-template <typename Op>
-avk_status run_forward(const avk_call *call) {
-    const auto &op = desc_of<typename Op::Forward>(call);
-    const int64_t count = avk_element_count(&op.output);
-    return with_real_type(call->dtype, [&](auto real) {
-        using Real = decltype(real);
-        return launch(call, forward_general<Op, Real>, for_items(count), Forward<AnyView<Real>>(op),
-                      count);
-    });
-}
-
-template <typename Op>
-avk_status run_backward(const avk_call *call) {
-    const auto &op = desc_of<typename Op::Backward>(call);
-    const int64_t count = avk_element_count(&op.one);
-    return with_real_type(call->dtype, [&](auto real) {
-        using Real = decltype(real);
-        return launch(call, backward_general<Op, Real>, for_items(count),
-                      Backward<AnyView<Real>>(op), count);
-    });
-}
-
-template <avk_status (*RUN)(const avk_call *)>
-constexpr avk_kernel general{"general", AVK_ANY_STRIDES, nullptr, nullptr, RUN};
-
-} // namespace
-} // namespace avk::volume
 
 using namespace avk::volume;
 
 const avk_kernel *const avk_cuda_costvol[] = {
-    &costvol_short_columns,          &costvol_bulk, &costvol_tiles, &costvol_columns,
-    &general<run_forward<Distance>>, nullptr};
+    &costvol_short_columns, &costvol_bulk,    &costvol_tiles,
+    &costvol_columns,       &costvol_general, nullptr,
+};
+
 const avk_kernel *const avk_cuda_costvol_backward[] = {
-    &costvol_backward_few_tiles, &costvol_backward_tiles, &costvol_backward_columns,
-    &general<run_backward<Distance>>, nullptr};
-const avk_kernel *const avk_cuda_correlation[] = {&correlation_short_columns,
-                                                  &correlation_bulk,
-                                                  &correlation_tiles,
-                                                  &correlation_columns,
-                                                  &general<run_forward<Product>>,
-                                                  nullptr};
+    &costvol_backward_few_tiles,
+    &costvol_backward_tiles,
+    &costvol_backward_columns,
+    &costvol_backward_general,
+    nullptr,
+};
+
+const avk_kernel *const avk_cuda_correlation[] = {
+    &correlation_short_columns, &correlation_bulk,    &correlation_tiles,
+    &correlation_columns,       &correlation_general, nullptr,
+};
+
 const avk_kernel *const avk_cuda_correlation_backward[] = {
-    &correlation_backward_few_tiles, &correlation_backward_tiles, &correlation_backward_columns,
-    &general<run_backward<Product>>, nullptr};
+    &correlation_backward_few_tiles,
+    &correlation_backward_tiles,
+    &correlation_backward_columns,
+    &correlation_backward_general,
+    nullptr,
+};

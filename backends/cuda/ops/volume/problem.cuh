@@ -1,5 +1,8 @@
-// What the kernels of costvol and correlation share. The ops differ only in how they compare two
-// values, and their descriptors have the same fields.
+// costvol and correlation, with `two` being 0 outside the image:
+//
+//     output[(dy, dx), y, x] = mean over c of compare(one[c, y, x], two[c, y+dy, x+dx])
+//
+// The ops differ only in how they compare two values, and their descriptors have the same fields.
 #pragma once
 
 #include <initializer_list>
@@ -84,12 +87,13 @@ __device__ __forceinline__ T *signed_at(const Planes<T> &image, unsigned n, unsi
     return image.plane(n, plane) + (int64_t(y) * int(image.row_bytes / sizeof(T)) + x);
 }
 
-extern const avk_kernel costvol_short_columns, costvol_bulk, costvol_tiles, costvol_columns;
+extern const avk_kernel costvol_short_columns, costvol_bulk, costvol_tiles, costvol_columns,
+    costvol_general;
 extern const avk_kernel costvol_backward_few_tiles, costvol_backward_tiles,
-    costvol_backward_columns;
+    costvol_backward_columns, costvol_backward_general;
 extern const avk_kernel correlation_short_columns, correlation_bulk, correlation_tiles,
-    correlation_columns;
+    correlation_columns, correlation_general;
 extern const avk_kernel correlation_backward_few_tiles, correlation_backward_tiles,
-    correlation_backward_columns;
+    correlation_backward_columns, correlation_backward_general;
 
 } // namespace avk::volume

@@ -1,17 +1,21 @@
 // output[(dy, dx), y, x] = mean over c of compare(one[c, y, x], two[c, y+dy, x+dx]), for radius 4.
 //
-// `one` is the centre of the tile that tiles/tile.cuh describes, and each of nine warps has one
-// row of offsets. A thread keeps its 36 sums in registers through all the channels. Arithmetic and
-// memory take about as long as each other, so three blocks share a multiprocessor: one stores while
-// the others compute.
+// Block:  a tile of 128 pixels, with `one` as its centre (tiles/tile.cuh).
+// Warp:   the whole tile, for one of the nine rows of offsets.
+// Thread: a run of 4 pixels, whose 36 sums stay in registers through all the channels.
+// Shared: float [3 stages][8 channels][centre], then the same of the halo. Unaligned output passes
+//         through it at the end.
+//
+// Arithmetic and memory take about as long as each other, so three blocks share a multiprocessor:
+// one stores while the others compute.
 //
 // An image with too few tiles to fill the device is split further. Three blocks may each compute a
 // part of a tile's rows of offsets; and blocks may each take a group of its channels, whose sums a
-// second kernel adds up.
+// second launch adds up.
 #include "backends/cuda/ops/volume/tiles/sums.cuh"
 
 namespace avk::volume {
-namespace {
+namespace tiles {
 
 constexpr int WARPS = SIDE, CHUNK = 8, STAGES = 3;
 
@@ -31,29 +35,29 @@ constexpr int WIDTH_FOR = ALIGNED ? 16 : 32;
 struct Split {
     unsigned across, parts, groups;
     int group_channels;
-    float *partial; // [tile, group, dx, turn, lane, RUN], if there are several groups
+    float *partial; // [tile, group, dx, warp_row, lane, RUN], if there are several groups
 
-    __device__ float *run_at(unsigned column, unsigned group, int dx, int turn) const {
+    __device__ float *run_at(unsigned column, unsigned group, int dx, int warp_row) const {
         const unsigned tile = (blockIdx.z * gridDim.y + blockIdx.y) * across + column;
-        return partial + ((tile * groups + group) * TILE_SUMS + (dx * SIDE + turn) * TILE_PIXELS +
-                          threadIdx.x * RUN);
+        return partial + ((tile * groups + group) * TILE_SUMS +
+                          (dx * SIDE + warp_row) * TILE_PIXELS + threadIdx.x * RUN);
     }
 };
 
 // The warp's sums pass through `planes`, so that neighbouring lanes store neighbouring pixels.
 template <int WIDTH, typename T>
-__device__ void store_by_pixel(const Forward<Planes<T>> &p, const Tile &tile, int turn,
+__device__ void store_by_pixel(const Forward<Planes<T>> &p, const Tile &tile, int warp_row,
                                const Sums &sums, float *planes) {
 #pragma unroll
     for (int dx = 0; dx < SIDE; dx++)
-        store_pack<RUN>(planes + dx * TILE_PIXELS + Seat<WIDTH>().pixel(), sums[dx]);
+        store_pack<RUN>(planes + dx * TILE_PIXELS + ThreadCoord<WIDTH>().pixel(), sums[dx]);
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < RUN; i++) {
         const unsigned pixel = i * WARP + threadIdx.x;
         const int y = tile.top + pixel / WIDTH, x = tile.left + pixel % WIDTH;
         if (!p.holds(y, x)) continue;
-        T *to = p.output.at(tile.n, offset_row(turn, pixel / WIDTH) * SIDE, y, x);
+        T *to = p.output.at(tile.n, offset_row(warp_row, pixel / WIDTH) * SIDE, y, x);
 #pragma unroll
         for (int dx = 0; dx < SIDE; dx++)
             *advance(to, dx, p.output.plane_bytes) = T(planes[dx * TILE_PIXELS + pixel]);
@@ -71,14 +75,17 @@ __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_FOR<T>)
     const unsigned part = split.parts > 1 ? divmod(column, PARTS) : 0;
     const unsigned group = split.groups > 1 ? divmod(column, split.groups) : 0;
     const int first = group * split.group_channels;
-    const Tile tile{blockIdx.z, int(blockIdx.y) * Centre<WIDTH>::HEIGHT, int(column) * WIDTH, first,
-                    min(int(p.channels) - first, split.group_channels)};
+    const Tile tile{.n = blockIdx.z,
+                    .top = int(blockIdx.y) * Centre<WIDTH>::HEIGHT,
+                    .left = int(column) * WIDTH,
+                    .first = first,
+                    .channels = min(int(p.channels) - first, split.group_channels)};
     const bool computes = split.parts == 1 || threadIdx.y < SIDE / PARTS;
-    const int turn = part * (SIDE / PARTS) + threadIdx.y;
+    const int warp_row = part * (SIDE / PARTS) + threadIdx.y;
 
-    Feeder<T, ALIGNED, Centre<WIDTH>, WARPS, CHUNK, STAGES> ones(shared, p.one, p, tile);
-    Feeder<T, ALIGNED, Halo<WIDTH>, WARPS, CHUNK, STAGES> twos(shared + ones.FLOATS, p.two, p,
-                                                               tile);
+    TileLoader<T, ALIGNED, Centre<WIDTH>, WARPS, CHUNK, STAGES> ones(shared, p.one, p, tile);
+    TileLoader<T, ALIGNED, Halo<WIDTH>, WARPS, CHUNK, STAGES> twos(shared + ones.FLOATS, p.two, p,
+                                                                   tile);
     static_assert(ones.FLOATS + twos.FLOATS >= TILE_SUMS, "store_by_pixel reuses the rings");
     const auto request = [&](unsigned chunk) {
         if (chunk * CHUNK < tile.channels) {
@@ -87,8 +94,9 @@ __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_FOR<T>)
         }
         Pipe::commit();
     };
-    const float *centres = pinned(shared + Seat<WIDTH>().pixel());
-    const float *windows = pinned(shared + ones.FLOATS + Seat<WIDTH>().window(turn));
+    const float *centres = keep_in_register(shared + ThreadCoord<WIDTH>().pixel());
+    const float *windows =
+        keep_in_register(shared + ones.FLOATS + ThreadCoord<WIDTH>().window(warp_row));
 
     await_previous();
 #pragma unroll
@@ -121,25 +129,25 @@ __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_FOR<T>)
 
     scale_sums(sums, scale);
     if (split.groups > 1) {
-        float *to = split.run_at(column, group, 0, turn);
+        float *to = split.run_at(column, group, 0, warp_row);
 #pragma unroll
         for (int dx = 0; dx < SIDE; dx++) store_global<RUN>(to + dx * SIDE * TILE_PIXELS, sums[dx]);
     } else if (ALIGNED || aligned_output) {
-        store_by_run<WIDTH>(p, tile, turn, sums);
+        store_by_run<WIDTH>(p, tile, warp_row, sums);
     } else {
-        store_by_pixel<WIDTH>(p, tile, turn, sums, shared + turn * SIDE * TILE_PIXELS);
+        store_by_pixel<WIDTH>(p, tile, warp_row, sums, shared + warp_row * SIDE * TILE_PIXELS);
     }
 }
 
-// A block for each tile and dx, with threads seated as before.
+// A block for each tile and dx, with the same thread coordinates.
 template <typename T, bool ALIGNED>
 __global__ void __launch_bounds__(WARPS *WARP) add_groups(Forward<Planes<T>> p, Split split) {
     constexpr int WIDTH = WIDTH_FOR<ALIGNED>, AT_ONCE = 8;
-    const Seat<WIDTH> seat;
+    const ThreadCoord<WIDTH> coord;
     const int column = blockIdx.x / SIDE, dx = blockIdx.x % SIDE;
-    const int y = blockIdx.y * Centre<WIDTH>::HEIGHT + seat.y, x = column * WIDTH + seat.x;
+    const int y = blockIdx.y * Centre<WIDTH>::HEIGHT + coord.y, x = column * WIDTH + coord.x;
     const float *from = split.run_at(column, 0, dx, threadIdx.y);
-    T *to = p.output.at(blockIdx.z, offset_row(threadIdx.y, seat.y) * SIDE + dx, y, x);
+    T *to = p.output.at(blockIdx.z, offset_row(threadIdx.y, coord.y) * SIDE + dx, y, x);
     await_previous();
     Run sum{};
     for (int left = split.groups; left > 0; left -= AT_ONCE, from += AT_ONCE * TILE_SUMS) {
@@ -170,13 +178,17 @@ struct Plan {
         : aligned(has_aligned_runs(op.one) && has_aligned_runs(op.two) &&
                   has_aligned_runs(op.output)) {
         const Extent e(op.one, op.output);
-        const int width = aligned ? WIDTH_FOR<true> : WIDTH_FOR<false>,
+        const int width = aligned ? WIDTH_FOR</*ALIGNED=*/true> : WIDTH_FOR</*ALIGNED=*/false>,
                   height = TILE_PIXELS / width;
         tiles = {unsigned(avk_ceil_div(e.width, width)), unsigned(avk_ceil_div(e.height, height)),
                  unsigned(e.batch)};
         shared_bytes = STAGES * CHUNK *
                        (TILE_PIXELS + (width + 2 * RADIUS) * (height + 2 * RADIUS)) * sizeof(float);
-        split = {tiles.x, 1, 1, int(e.channels), static_cast<float *>(call->workspace)};
+        split = {.across = tiles.x,
+                 .parts = 1,
+                 .groups = 1,
+                 .group_channels = int(e.channels),
+                 .partial = static_cast<float *>(call->workspace)};
         choose_split(device_of(call).multiprocessors, e.channels);
     }
 
@@ -227,20 +239,36 @@ avk_status run(const avk_call *call) {
         using T = decltype(type);
         const Forward<Planes<T>> p(op);
         AVK_TRY(launch(call,
-                       plan.aligned ? forward_tiles<Op, T, true> : forward_tiles<Op, T, false>,
-                       {grid, block, spreading_bytes(call, grid, plan.shared_bytes), true}, p,
-                       plan.split, 1.f / float(p.channels), has_aligned_runs(op.output)));
+                       plan.aligned ? forward_tiles<Op, T, /*ALIGNED=*/true>
+                                    : forward_tiles<Op, T, /*ALIGNED=*/false>,
+                       {.grid = grid,
+                        .block = block,
+                        .shared_bytes = spreading_bytes(call, grid, plan.shared_bytes),
+                        .awaits_previous = true},
+                       p, plan.split, 1.f / float(p.channels), has_aligned_runs(op.output)));
         if (plan.split.groups == 1) return AVK_OK;
-        return launch(call, plan.aligned ? add_groups<T, true> : add_groups<T, false>,
-                      {{tiles.x * SIDE, tiles.y, tiles.z}, block, 0, true}, p, plan.split);
+        return launch(
+            call, plan.aligned ? add_groups<T, /*ALIGNED=*/true> : add_groups<T, /*ALIGNED=*/false>,
+            {.grid = {tiles.x * SIDE, tiles.y, tiles.z}, .block = block, .awaits_previous = true},
+            p, plan.split);
     });
 }
 
-} // namespace
+} // namespace tiles
 
-const avk_kernel costvol_tiles{"tiles", AVK_UNIT_ROWS, accepts<Distance>, workspace<Distance>,
-                               run<Distance>};
-const avk_kernel correlation_tiles{"tiles", AVK_UNIT_ROWS, accepts<Product>, workspace<Product>,
-                                   run<Product>};
+const avk_kernel costvol_tiles{
+    .name = "tiles",
+    .layout = AVK_UNIT_ROWS,
+    .accepts = tiles::accepts<Distance>,
+    .workspace = tiles::workspace<Distance>,
+    .run = tiles::run<Distance>,
+};
+const avk_kernel correlation_tiles{
+    .name = "tiles",
+    .layout = AVK_UNIT_ROWS,
+    .accepts = tiles::accepts<Product>,
+    .workspace = tiles::workspace<Product>,
+    .run = tiles::run<Product>,
+};
 
 } // namespace avk::volume

@@ -4,85 +4,86 @@
 #include "backends/cuda/ops/sepconv/mma/split.cuh"
 #include "backends/cuda/ops/sepconv/mma/stage.cuh"
 
-namespace avk::banded {
+namespace avk::sepconv::mma {
 
 // Which tap each of a thread's lines is, along one axis. Rows come in the ring's order, so any of
 // them may be outside the band: a staged row has room for a whole window of vertical taps, and a
 // negative one falls on the zeros of the row before. Of the columns, only the first block and the
 // last three need a test.
-template <typename Tile, bool VERTICAL>
+template <typename Traits, bool VERTICAL>
 struct Lines {
     static constexpr int TESTED_BLOCKS = 3;
 
     static int room(int count) {
-        return VERTICAL ? Tile::WINDOW : int(avk_max(count, Tile::WINDOW - TESTED_BLOCKS * PATCH));
+        return VERTICAL ? Traits::WINDOW
+                        : int(avk_max(count, Traits::WINDOW - TESTED_BLOCKS * PATCH));
     }
 
-    const Seat &seat;
+    const ThreadCoord &coord;
     int oldest; // the ring's block of rows that is at the top of the window
 
     // Line (b, e) of pixel h is tap first(h, e) + block(b).
     __device__ int first(int h, int e) const {
-        return 2 * seat.quad + e - (VERTICAL ? seat.row(h) : seat.column);
+        return 2 * coord.quad + e - (VERTICAL ? coord.row(h) : coord.column);
     }
 
     __device__ int block(int b) const {
         if (!VERTICAL) return b * PATCH;
-        if ((Tile::BLOCKS & (Tile::BLOCKS - 1)) == 0)
-            return ((b - oldest) & (Tile::BLOCKS - 1)) * PATCH;
-        return (b - oldest + (b < oldest ? Tile::BLOCKS : 0)) * PATCH;
+        if ((Traits::BLOCKS & (Traits::BLOCKS - 1)) == 0)
+            return ((b - oldest) & (Traits::BLOCKS - 1)) * PATCH;
+        return (b - oldest + (b < oldest ? Traits::BLOCKS : 0)) * PATCH;
     }
 
     __device__ bool has_room(int b, int h, int e, int room) const {
-        return VERTICAL || (b > 0 && b < Tile::BLOCKS - TESTED_BLOCKS) ||
+        return VERTICAL || (b > 0 && b < Traits::BLOCKS - TESTED_BLOCKS) ||
                unsigned(first(h, e) + block(b)) < unsigned(room);
     }
 
     // The thread's part of the band, with zeros around the taps.
-    __device__ void read(typename Tile::T (&band)[4 * Tile::BLOCKS],
-                         const Stage<Tile> &stage) const {
+    __device__ void read(typename Traits::T (&band)[4 * Traits::BLOCKS],
+                         const Stage<Traits> &stage) const {
         int shifts[4] = {};
         if (!stage.bulk()) {
             // Steps are 8 rows apart, so their runs all start alike.
 #pragma unroll
             for (int i = 0; i < 4; i++)
-                shifts[i] = stage.shift(seat.row(i / 2), first(i / 2, i % 2));
+                shifts[i] = stage.shift(coord.row(i / 2), first(i / 2, i % 2));
         }
 #pragma unroll
         for (int i = 0; i < 4; i++) {
             const int h = i / 2, e = i % 2;
-            auto *run = moved(stage.place(seat.row(h), first(h, e)) + seat.x, shifts[i]);
+            auto *run = moved(stage.place(coord.row(h), first(h, e)) + coord.x, shifts[i]);
 #pragma unroll
-            for (int b = 0; b < Tile::BLOCKS; b++)
+            for (int b = 0; b < Traits::BLOCKS; b++)
                 band[slot(b, h, e)] = has_room(b, h, e, stage.taps.room)
                                           ? *moved(run, block(b) * stage.PITCH)
-                                          : typename Tile::T{};
+                                          : typename Traits::T{};
         }
     }
 };
 
-template <typename Tile, bool VERTICAL>
-Taps<typename Tile::T> describe_taps(const avk_tensor &tensor, bool written = false) {
-    const int room = Lines<Tile, VERTICAL>::room(int(tensor.shape[1]));
-    const bool whole_chunks = tensor.shape[3] * sizeof(typename Tile::T) % CHUNK == 0;
-    return Stage<Tile>::describe(tensor, room, Tile::MAY_BE_BULK && (whole_chunks || !written));
+template <typename Traits, bool VERTICAL>
+Taps<typename Traits::T> describe_taps(const avk_tensor &tensor, bool written = false) {
+    const int room = Lines<Traits, VERTICAL>::room(int(tensor.shape[1]));
+    const bool whole_chunks = tensor.shape[3] * sizeof(typename Traits::T) % CHUNK == 0;
+    return Stage<Traits>::describe(tensor, room, Traits::MAY_BE_BULK && (whole_chunks || !written));
 }
 
 // A band as the tensor cores' left operand. `low`, `unit` and `lossy` are float32's alone.
-template <typename Tile>
-struct Band {
-    unsigned high[2 * Tile::BLOCKS], low[2 * Tile::BLOCKS];
+template <typename Traits>
+struct BandFragment {
+    unsigned high[2 * Traits::BLOCKS], low[2 * Traits::BLOCKS];
     float unit[2];
     bool lossy[2];
 
-    __device__ Band(const typename Tile::T (&taps)[4 * Tile::BLOCKS]) {
+    __device__ BandFragment(const typename Traits::T (&taps)[4 * Traits::BLOCKS]) {
 #pragma unroll
         for (int h = 0; h < 2; h++) {
-            if constexpr (Tile::SPLIT) {
+            if constexpr (Traits::SPLIT) {
                 float largest = 0;
                 unsigned least = ~0u;
 #pragma unroll
-                for (int i = 0; i < 2 * Tile::BLOCKS; i++) {
+                for (int i = 0; i < 2 * Traits::BLOCKS; i++) {
                     largest = fmaxf(largest, fabsf(taps[slot(i / 2, h, i % 2)]));
                     least = min(least, Scale::rank(taps[slot(i / 2, h, i % 2)]));
                 }
@@ -91,16 +92,16 @@ struct Band {
                 unit[h] = scale.unit;
                 lossy[h] = lossy_lanes >> (threadIdx.x % WARP & ~3) & 0xf;
 #pragma unroll
-                for (int b = 0; b < Tile::BLOCKS; b++)
+                for (int b = 0; b < Traits::BLOCKS; b++)
                     scale.split(taps[slot(b, h, 0)], taps[slot(b, h, 1)], high[2 * b + h],
                                 low[2 * b + h]);
             } else {
 #pragma unroll
-                for (int b = 0; b < Tile::BLOCKS; b++)
+                for (int b = 0; b < Traits::BLOCKS; b++)
                     high[2 * b + h] = pair_of(taps[slot(b, h, 0)], taps[slot(b, h, 1)]);
             }
         }
     }
 };
 
-} // namespace avk::banded
+} // namespace avk::sepconv::mma

@@ -1,14 +1,20 @@
-// The gradient of sepconv's input on tensor cores: each pixel adds the outer product of its taps,
-// times its grad_output, to its window (mma/scatter.cuh).
+// The gradient of sepconv's input on tensor cores (mma/scatter.cuh):
 //
-// A block walks down a strip 32 pixels wide, for a group of channels. Each warp keeps 8 rows of the
-// strip's sums in registers; once the walk has passed them it writes them to the workspace and
-// takes the next 8 that have no warp. A second kernel adds the strips' overlapping sums in a fixed
-// order, so nothing needs an atomic.
+//     grad_input[c,y+i,x+j] += grad_output[c,y,x] vertical[i,y,x] horizontal[j,y,x]
+//
+// Block:  a segment of a strip 32 pixels wide, in 4 channels; 2 or 4 rows of pixels in each
+//         iteration.
+// Warp:   8 rows of the strip's sums, in 4 channels or with wgmma in 2. Once the block has passed
+//         them it writes them to the workspace, and takes the next 8 that have no warp.
+// Thread: its accumulator fragments: two of every 8 columns in one of those rows.
+// Shared: two stages of Buffer (both axes' taps and grad_output); with wgmma, then the right
+//         operands.
+//
+// A second launch adds the strips' overlapping sums in a fixed order, so nothing needs an atomic.
 #include "backends/cuda/ops/sepconv/mma/scatter.cuh"
 
-namespace avk::banded {
-namespace {
+namespace avk::sepconv::mma {
+namespace input_gradient {
 
 // The sums of each block: [n][c][segment][strip][rows][columns].
 struct Partials {
@@ -34,35 +40,35 @@ struct Problem {
     Partials partials;
 };
 
-template <typename Tile>
-__device__ __forceinline__ void walk_strip(const Problem<typename Tile::T> &p, char *shared) {
-    using T = typename Tile::T;
-    using Staged = typename Tile::Staged;
-    constexpr int ROWS = Tile::ROWS;
-    Seat seat;
-    const Strip strip = p.grid.strip(p.sizes, Tile::WIDTH);
+template <typename Traits>
+__device__ __forceinline__ void mainloop(const Problem<typename Traits::T> &p, char *shared) {
+    using T = typename Traits::T;
+    using Staged = typename Traits::Staged;
+    constexpr int ROWS = Traits::ROWS;
+    ThreadCoord coord;
+    const Strip strip = p.grid.strip(p.sizes, Traits::WIDTH);
     __shared__ uint64_t arrivals[2][2];
-    const auto turn = [](int y) { return unsigned(y) / ROWS % 2; };
+    const auto stage = [](int y) { return unsigned(y) / ROWS % 2; };
     const auto buffer = [&](int y) -> auto & {
-        return reinterpret_cast<typename Tile::Buffer *>(shared)[turn(y)];
+        return reinterpret_cast<typename Traits::Buffer *>(shared)[stage(y)];
     };
     const auto vertical = [&](int y) {
-        return Staged{p.vertical, strip, buffer(y).vertical, &arrivals[turn(y)][0]};
+        return Staged{p.vertical, strip, buffer(y).vertical, &arrivals[stage(y)][0]};
     };
     const auto horizontal = [&](int y) {
-        return Staged{p.horizontal, strip, buffer(y).horizontal, &arrivals[turn(y)][1]};
+        return Staged{p.horizontal, strip, buffer(y).horizontal, &arrivals[stage(y)][1]};
     };
     // The next rows' grad_output: a warp has one channel of a row, or two. It is zero outside the
     // image.
-    constexpr int GRAD_RUNS = ROWS * GROUP, EACH = (GRAD_RUNS + Tile::WARPS - 1) / Tile::WARPS;
+    constexpr int GRAD_RUNS = ROWS * GROUP, EACH = (GRAD_RUNS + Traits::WARPS - 1) / Traits::WARPS;
     T grad[EACH];
     const auto request_grad = [&](int y) {
 #pragma unroll
-        for (int i = 0, run = seat.warp; i < EACH; i++, run += Tile::WARPS) {
+        for (int i = 0, run = coord.warp; i < EACH; i++, run += Traits::WARPS) {
             const int row = y + run / GROUP, c = run % GROUP;
             grad[i] =
-                row < min(y + ROWS, strip.bottom) && c < strip.channels && seat.lane < strip.width
-                    ? p.grad_output.at(strip.n, strip.first_channel + c, row)[strip.x + seat.lane]
+                row < min(y + ROWS, strip.bottom) && c < strip.channels && coord.lane < strip.width
+                    ? p.grad_output.at(strip.n, strip.first_channel + c, row)[strip.x + coord.lane]
                     : T{};
         }
     };
@@ -75,21 +81,21 @@ __device__ __forceinline__ void walk_strip(const Problem<typename Tile::T> &p, c
     request_taps(strip.top);
     request_grad(strip.top);
 
-    typename Tile::Sums sums = {};
-    int top = strip.top + seat.warp / Tile::SHARING * PATCH;
+    typename Traits::Sums sums = {};
+    int top = strip.top + coord.warp / Traits::SHARING * PATCH;
     for (int y = strip.top; y < strip.bottom; y += ROWS) {
-        seat.refresh();
+        coord.refresh();
 #pragma unroll
-        for (int i = 0, run = seat.warp; i < EACH; i++, run += Tile::WARPS)
-            if (run < GRAD_RUNS) buffer(y).grads[run / GROUP][seat.lane].at[run % GROUP] = grad[i];
+        for (int i = 0, run = coord.warp; i < EACH; i++, run += Traits::WARPS)
+            if (run < GRAD_RUNS) buffer(y).grads[run / GROUP][coord.lane].at[run % GROUP] = grad[i];
         __syncthreads();
         request_taps(y + ROWS);
         vertical(y).await((y - strip.top) / (2 * ROWS));
         horizontal(y).await((y - strip.top) / (2 * ROWS));
-        const Pixels<Tile> pixels{vertical(y), horizontal(y), buffer(y), seat, y, top};
-        if constexpr (Tile::WGMMA) {
-            auto &rights = *reinterpret_cast<typename Tile::Rights *>(
-                shared + 2 * sizeof(typename Tile::Buffer));
+        const Pixels<Traits> pixels{vertical(y), horizontal(y), buffer(y), coord, y, top};
+        if constexpr (Traits::WGMMA) {
+            auto &rights = *reinterpret_cast<typename Traits::Rights *>(
+                shared + 2 * sizeof(typename Traits::Buffer));
             pixels.lay_out(rights);
             request_grad(y + ROWS); // not earlier: the fence in lay_out would wait for it
             pixels.add_rows(sums, rights);
@@ -102,30 +108,30 @@ __device__ __forceinline__ void walk_strip(const Problem<typename Tile::T> &p, c
 
         if (y + ROWS < min(top + PATCH, strip.bottom)) continue;
 #pragma unroll
-        for (int i = 0; i < 2 * Tile::PAIRS; i++) {
-            const int c = seat.warp % Tile::SHARING * 2 * Tile::PAIRS + i;
+        for (int i = 0; i < 2 * Traits::PAIRS; i++) {
+            const int c = coord.warp % Traits::SHARING * 2 * Traits::PAIRS + i;
             const int64_t plane = strip.n * p.sizes.channels + strip.first_channel + c;
             float *to = p.partials.data +
                         p.partials.offset(p.grid, plane, strip.top / p.grid.segment_height,
-                                          strip.x / Tile::WIDTH) +
-                        (int64_t(top - strip.top) + seat.column) * p.partials.columns +
-                        2 * seat.quad;
+                                          strip.x / Traits::WIDTH) +
+                        (int64_t(top - strip.top) + coord.column) * p.partials.columns +
+                        2 * coord.quad;
 #pragma unroll
-            for (int b = 0; b < Tile::COLUMN_BLOCKS; b++) {
+            for (int b = 0; b < Traits::COLUMN_BLOCKS; b++) {
                 float *pair = &sums[b][i / 2][i % 2 * 2];
                 if (c < strip.channels) store_pack<2>(to + b * PATCH, pair);
                 pair[0] = pair[1] = 0;
             }
         }
-        top += Tile::WINDOW;
+        top += Traits::WINDOW;
     }
 }
 
-template <typename Tile>
-__global__ void __launch_bounds__(Tile::THREADS, Tile::RESIDENT)
-    sepconv_banded_scatter(const __grid_constant__ Problem<typename Tile::T> p) {
+template <typename Traits>
+__global__ void __launch_bounds__(Traits::THREADS, Traits::RESIDENT)
+    sepconv_banded_scatter(const __grid_constant__ Problem<typename Traits::T> p) {
     extern __shared__ __align__(128) char shared[];
-    if constexpr (Tile::COMPILED) walk_strip<Tile>(p, shared);
+    if constexpr (Traits::COMPILED) mainloop<Traits>(p, shared);
 }
 
 // One element by plain FMA.
@@ -185,21 +191,21 @@ __global__ void __launch_bounds__(GATHER_WARPS *WARP)
                 T(isfinite(sums[i]) ? sums[i] : recompute(p, n, c, row, column));
 }
 
-// Calls `body` with the Scatter for a problem, its sizes and its grid.
+// Calls `body` with the ScatterTraits for a problem, its sizes and its grid.
 template <typename Body>
-auto with_scatter(const avk_call *call, Arch arch, const Body &body) {
+auto with_scatter_traits(const avk_call *call, Arch arch, const Body &body) {
     const auto &op = desc_of<avk_sepconv_backward_desc>(call);
     const Sizes s(op.input, op.vertical, op.horizontal);
-    const auto with_tile = [&](auto tile) {
-        using Tile = decltype(tile);
-        const int places = places_for<Tile>(call, Tile::SHARED_BYTES);
-        return body(tile, s, Grid(s, STRIP_WIDTH, places));
+    const auto with_grid = [&](auto traits) {
+        using Traits = decltype(traits);
+        const int places = places_for<Traits>(call, Traits::SHARED_BYTES);
+        return body(traits, s, Grid(s, STRIP_WIDTH, places));
     };
     const auto with_window = [&](auto type, auto window) {
         using T = decltype(type);
         if (arch == Arch::HOPPER)
-            return with_tile(Scatter<T, decltype(window)::value, Arch::HOPPER>{});
-        return with_tile(Scatter<T, decltype(window)::value, Arch::AMPERE>{});
+            return with_grid(ScatterTraits<T, decltype(window)::value, Arch::HOPPER>{});
+        return with_grid(ScatterTraits<T, decltype(window)::value, Arch::AMPERE>{});
     };
     return with_storage_type(call->dtype, [&](auto type) {
         if (s.window() == 32) return with_window(type, std::integral_constant<int, 32>{});
@@ -217,41 +223,50 @@ const avk_tensor &gradient_of(const avk_call *call) {
     return desc_of<avk_sepconv_backward_desc>(call).grad_input;
 }
 
-} // namespace
+} // namespace input_gradient
 
 bool input_gradient_accepts(const avk_call *call) {
+    using namespace input_gradient;
     return !avk_present(&gradient_of(call)) || gather_blocks(gradient_of(call)) <= MAX_GRID_X;
 }
 
 size_t input_gradient_workspace(const avk_call *call, Arch arch) {
+    using namespace input_gradient;
     if (!avk_present(&gradient_of(call))) return 0;
-    return with_scatter(call, arch, [](auto, const Sizes &s, const Grid &grid) {
+    return with_scatter_traits(call, arch, [](auto, const Sizes &s, const Grid &grid) {
         return Partials(nullptr, s, grid).offset(grid, s.batch * s.channels, 0, 0) * sizeof(float);
     });
 }
 
 avk_status run_input_gradient(const avk_call *call, Arch arch) {
+    using namespace input_gradient;
     const auto &op = desc_of<avk_sepconv_backward_desc>(call);
     if (!avk_present(&op.grad_input)) return AVK_OK;
-    return with_scatter(call, arch, [&](auto tile, const Sizes &s, const Grid &grid) {
-        using Tile = decltype(tile);
-        using T = typename Tile::T;
+    return with_scatter_traits(call, arch, [&](auto traits, const Sizes &s, const Grid &grid) {
+        using Traits = decltype(traits);
+        using T = typename Traits::T;
         const auto describe = [&](const avk_tensor &taps) {
-            return Tile::Staged::describe(taps, Tile::WINDOW, Tile::MAY_BE_BULK);
+            return Traits::Staged::describe(taps, Traits::WINDOW, Traits::MAY_BE_BULK);
         };
-        const Problem<T> p{describe(op.vertical),
-                           describe(op.horizontal),
-                           op.grad_output,
-                           op.grad_input,
-                           s,
-                           grid,
-                           {call->workspace, s, grid}};
-        AVK_TRY(launch(call, sepconv_banded_scatter<Tile>,
-                       {grid.blocks(s), Tile::THREADS, Tile::SHARED_BYTES, true}, p));
+        const Problem<T> p{.vertical = describe(op.vertical),
+                           .horizontal = describe(op.horizontal),
+                           .grad_output = op.grad_output,
+                           .grad_input = op.grad_input,
+                           .sizes = s,
+                           .grid = grid,
+                           .partials = {call->workspace, s, grid}};
+        AVK_TRY(launch(call, sepconv_banded_scatter<Traits>,
+                       {.grid = grid.blocks(s),
+                        .block = Traits::THREADS,
+                        .shared_bytes = Traits::SHARED_BYTES,
+                        .awaits_previous = true},
+                       p));
         return launch(call, sepconv_banded_gather<T>,
-                      {unsigned(gather_blocks(op.grad_input)), GATHER_WARPS * WARP, 0, true}, p,
-                      int(op.grad_input.shape[2]), int(op.grad_input.shape[3]));
+                      {.grid = unsigned(gather_blocks(op.grad_input)),
+                       .block = GATHER_WARPS * WARP,
+                       .awaits_previous = true},
+                      p, int(op.grad_input.shape[2]), int(op.grad_input.shape[3]));
     });
 }
 
-} // namespace avk::banded
+} // namespace avk::sepconv::mma

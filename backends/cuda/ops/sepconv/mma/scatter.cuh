@@ -12,12 +12,12 @@
 
 #include "backends/cuda/ops/sepconv/mma/stage.cuh"
 
-namespace avk::banded {
+namespace avk::sepconv::mma {
 
 constexpr int RUNS = 4, STRIP_WIDTH = RUNS * PATCH;
 
 template <typename Storage, int WINDOW_, Arch ARCH>
-struct Scatter {
+struct ScatterTraits {
     using T = Storage;
     static constexpr bool COMPILED = ptx::COMPILED_FOR >= ARCH, WGMMA = ARCH == Arch::HOPPER;
     static constexpr bool MAY_BE_BULK = WGMMA;
@@ -31,7 +31,7 @@ struct Scatter {
     static constexpr int RESIDENT = (WGMMA ? 512 : 384) / THREADS;
 
     using Sums = float[COLUMN_BLOCKS][PAIRS][4];
-    using Staged = Stage<Scatter, ROWS>;
+    using Staged = Stage<ScatterTraits, ROWS>;
 
     // Every staged row ends in zeros, and a negative tap falls on those before it, so the bands are
     // read with no tests.
@@ -66,32 +66,33 @@ struct Tf32 {
 };
 
 // The staged pixels from row y on, as one warp sees them.
-template <typename Tile>
+template <typename Traits>
 struct Pixels {
-    using T = typename Tile::T;
+    using T = typename Traits::T;
 
-    typename Tile::Staged vertical, horizontal;
-    const typename Tile::Buffer &buffer;
-    const Seat &seat;
+    typename Traits::Staged vertical, horizontal;
+    const typename Traits::Buffer &buffer;
+    const ThreadCoord &coord;
     int y, top; // the warp's sums start at row `top`
 
-    struct Left {
+    struct LeftFragment {
         unsigned high[4], low[4];
     };
 
     __device__ const T *vertical_run(int row) const {
-        const int tap = top + seat.column - (y + row);
-        return vertical.run(y, row, tap < 0 ? tap + Tile::WINDOW : tap) + seat.quad;
+        const int tap = top + coord.column - (y + row);
+        return vertical.run(y, row, tap < 0 ? tap + Traits::WINDOW : tap) + coord.quad;
     }
 
     // The left operands of run r of a row.
-    __device__ void left_of(Left (&left)[Tile::PAIRS], const T *taps, int row, int r) const {
-        constexpr int CHANNELS = 2 * Tile::PAIRS;
+    __device__ void left_of(LeftFragment (&left)[Traits::PAIRS], const T *taps, int row,
+                            int r) const {
+        constexpr int CHANNELS = 2 * Traits::PAIRS;
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             const int x = r * PATCH + 4 * half;
-            const auto grads = load_pack<CHANNELS>(buffer.grads[row][x + seat.quad].at +
-                                                   seat.warp % Tile::SHARING * CHANNELS);
+            const auto grads = load_pack<CHANNELS>(buffer.grads[row][x + coord.quad].at +
+                                                   coord.warp % Traits::SHARING * CHANNELS);
 #pragma unroll
             for (int c = 0; c < CHANNELS; c++) {
                 const Tf32 value = Tf32::rounded(float(taps[x]) * grads.at[c]);
@@ -104,20 +105,20 @@ struct Pixels {
     // Points at the thread's element of the right operand, for the first or second 4 pixels of run
     // 0. That of run r is 8 r further.
     __device__ const T *horizontal_run(int row, int column_block, int half) const {
-        const int x = 4 * half + seat.quad;
-        return horizontal.run(y, row, column_block * PATCH + seat.column - x) + x;
+        const int x = 4 * half + coord.quad;
+        return horizontal.run(y, row, column_block * PATCH + coord.column - x) + x;
     }
 
     // With mma, each warp splits the right operands for itself, and uses each for two pairs.
-    __device__ void add_row(typename Tile::Sums &sums, int row) const {
-        Left left[RUNS][Tile::PAIRS];
+    __device__ void add_row(typename Traits::Sums &sums, int row) const {
+        LeftFragment left[RUNS][Traits::PAIRS];
 #pragma unroll
         for (int r = 0; r < RUNS; r++) left_of(left[r], vertical_run(row), row, r);
         const T *across[] = {horizontal_run(row, 0, 0), horizontal_run(row, 0, 1)};
 #pragma unroll
-        for (int b = 0; b < Tile::COLUMN_BLOCKS; b++) {
-            const int first = max(b - Tile::BLOCKS + 1, 0), last = min(b, RUNS - 1);
-            float product[Tile::PAIRS][4] = {};
+        for (int b = 0; b < Traits::COLUMN_BLOCKS; b++) {
+            const int first = max(b - Traits::BLOCKS + 1, 0), last = min(b, RUNS - 1);
+            float product[Traits::PAIRS][4] = {};
             unsigned high[RUNS][2];
 #pragma unroll
             for (int r = first; r <= last; r++) {
@@ -129,13 +130,14 @@ struct Pixels {
                     high[r][half] = tap.high, low[half] = tap.low;
                 }
 #pragma unroll
-                for (int pair = 0; pair < Tile::PAIRS; pair++) {
+                for (int pair = 0; pair < Traits::PAIRS; pair++) {
                     ptx::mma<float>(product[pair], left[r][pair].low, high[r]);
-                    if (Tile::SPLIT_RIGHT) ptx::mma<float>(product[pair], left[r][pair].high, low);
+                    if (Traits::SPLIT_RIGHT)
+                        ptx::mma<float>(product[pair], left[r][pair].high, low);
                 }
             }
 #pragma unroll
-            for (int pair = 0; pair < Tile::PAIRS; pair++) {
+            for (int pair = 0; pair < Traits::PAIRS; pair++) {
 #pragma unroll
                 for (int r = first; r <= last; r++)
                     ptx::mma<float>(product[pair], left[r][pair].high, high[r]);
@@ -146,64 +148,66 @@ struct Pixels {
     }
 
     // With wgmma, the block lays the right operands out once, a matrix of each to a warp.
-    __device__ void lay_out(typename Tile::Rights &rights) const {
-        Tf32 taps[Tile::ROWS][RUNS];
+    __device__ void lay_out(typename Traits::Rights &rights) const {
+        Tf32 taps[Traits::ROWS][RUNS];
 #pragma unroll
-        for (int row = 0; row < Tile::ROWS; row++) {
-            const T *across = horizontal_run(row, seat.warp / 2, seat.warp % 2);
+        for (int row = 0; row < Traits::ROWS; row++) {
+            const T *across = horizontal_run(row, coord.warp / 2, coord.warp % 2);
 #pragma unroll
             for (int r = 0; r < RUNS; r++) taps[row][r] = Tf32::truncated(across[r * PATCH]);
         }
 #pragma unroll
-        for (int i = 0; i < Tile::ROWS * RUNS; i++) {
+        for (int i = 0; i < Traits::ROWS * RUNS; i++) {
             const int row = i / RUNS, r = i % RUNS;
             rights[row][r][0][threadIdx.x] = taps[row][r].high;
-            if constexpr (Tile::SPLIT_RIGHT) rights[row][r][1][threadIdx.x] = taps[row][r].low;
+            if constexpr (Traits::SPLIT_RIGHT) rights[row][r][1][threadIdx.x] = taps[row][r].low;
         }
-        ptx::publish_shared();
+        ptx::fence_proxy_async();
         __syncthreads();
     }
 
     // Registers hold the left operands of two rows at a time.
-    __device__ void add_rows(typename Tile::Sums &sums, const typename Tile::Rights &rights) const {
+    __device__ void add_rows(typename Traits::Sums &sums,
+                             const typename Traits::Rights &rights) const {
         constexpr int MATRIX = WARP * sizeof(unsigned);
         const unsigned origin = ptx::shared_address(rights) / 16;
-        const T *down[Tile::ROWS];
+        const T *down[Traits::ROWS];
 #pragma unroll
-        for (int row = 0; row < Tile::ROWS; row++) down[row] = vertical_run(row);
+        for (int row = 0; row < Traits::ROWS; row++) down[row] = vertical_run(row);
 #pragma unroll
         for (int r = 0; r < RUNS; r++) {
             const auto right = [&](int row, int part) {
                 const int offset = row * sizeof rights[0] + r * sizeof rights[0][0] +
                                    part * sizeof rights[0][0][0];
-                return ptx::describe_matrix(origin + offset / 16, MATRIX, 2 * MATRIX);
+                return ptx::wgmma_descriptor(origin + offset / 16, MATRIX, 2 * MATRIX);
             };
-            float product[4 * Tile::BLOCKS];
+            float product[4 * Traits::BLOCKS];
 #pragma unroll
-            for (int row = 0; row < Tile::ROWS; row += 2) {
-                Left left[2][1];
+            for (int row = 0; row < Traits::ROWS; row += 2) {
+                LeftFragment left[2][1];
                 left_of(left[0], down[row], row, r);
                 left_of(left[1], down[row + 1], row + 1, r);
                 const auto add = [&](const unsigned *a, uint64_t b) {
-                    ptx::wgmma<float, false, true>(product, a, b);
+                    ptx::wgmma<float, /*TRANSPOSED=*/false, /*ADD=*/true>(product, a, b);
                 };
-                ptx::wgmma_begin();
+                ptx::wgmma_fence();
                 if (row == 0)
-                    ptx::wgmma<float, false, false>(product, left[0][0].low, right(row, 0));
+                    ptx::wgmma<float, /*TRANSPOSED=*/false, /*ADD=*/false>(product, left[0][0].low,
+                                                                           right(row, 0));
                 else
                     add(left[0][0].low, right(row, 0));
                 add(left[1][0].low, right(row + 1, 0));
 #pragma unroll
-                for (int part = Tile::SPLIT_RIGHT; part >= 0; part--) {
+                for (int part = Traits::SPLIT_RIGHT; part >= 0; part--) {
                     add(left[0][0].high, right(row, part));
                     add(left[1][0].high, right(row + 1, part));
                 }
-                ptx::wgmma_end(product);
+                ptx::wgmma_commit_and_wait(product);
             }
 #pragma unroll
-            for (int i = 0; i < 4 * Tile::BLOCKS; i++) sums[r + i / 4][0][i % 4] += product[i];
+            for (int i = 0; i < 4 * Traits::BLOCKS; i++) sums[r + i / 4][0][i % 4] += product[i];
         }
     }
 };
 
-} // namespace avk::banded
+} // namespace avk::sepconv::mma

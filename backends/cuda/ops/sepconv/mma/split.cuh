@@ -13,7 +13,7 @@
 
 #include "backends/cuda/device/view.cuh"
 
-namespace avk::banded {
+namespace avk::sepconv::mma {
 
 constexpr float LOW_WEIGHT = 0x1p-11f, TRUSTED_SUM = 0x1p7f;
 constexpr float PRODUCT_UNIT = 0x1p-28f; // a scaled value is in 2^-14 of its set's unit
@@ -53,4 +53,4 @@ __device__ __forceinline__ unsigned pair_of(T a, T b) {
                        0x5410);
 }
 
-} // namespace avk::banded
+} // namespace avk::sepconv::mma

@@ -10,7 +10,7 @@
 
 #include "backends/cuda/ops/sepconv/mma/traits.cuh"
 
-namespace avk::banded {
+namespace avk::sepconv::mma {
 
 constexpr int CHUNK = 16;
 
@@ -46,15 +46,15 @@ __device__ __forceinline__ T *moved(T *pointer, int bytes) {
     return reinterpret_cast<T *>(reinterpret_cast<char *>(pointer) + bytes);
 }
 
-template <typename Tile, int ROWS = PATCH>
+template <typename Traits, int ROWS = PATCH>
 struct Stage {
-    using T = typename Tile::T;
-    static constexpr int PITCH = Tile::WIDTH * sizeof(T) + CHUNK, STRIDE = PITCH / sizeof(T);
+    using T = typename Traits::T;
+    static constexpr int PITCH = Traits::WIDTH * sizeof(T) + CHUNK, STRIDE = PITCH / sizeof(T);
 
     __host__ __device__ static constexpr int bytes(int room) { return ROWS * room * PITCH; }
 
     static Taps<T> describe(const avk_tensor &tensor, int room, bool may_be_bulk) {
-        return {tensor, room, Tile::WIDTH, ROWS, may_be_bulk};
+        return {tensor, room, Traits::WIDTH, ROWS, may_be_bulk};
     }
 
     const Taps<T> &taps;
@@ -62,18 +62,18 @@ struct Stage {
     char *shared;
     uint64_t *arrival; // a barrier: the taps have come, or have gone
 
-    __device__ bool bulk() const { return Tile::MAY_BE_BULK && taps.bulk; }
+    __device__ bool bulk() const { return Traits::MAY_BE_BULK && taps.bulk; }
 
     // One of these comes first, and a barrier after it.
     __device__ void prepare_to_read() const {
-        if (threadIdx.x == 0) ptx::init_barrier(arrival, bulk() ? 1 : Tile::THREADS);
+        if (threadIdx.x == 0) ptx::mbarrier_init(arrival, bulk() ? 1 : Traits::THREADS);
         if (bulk()) return;
-        for (int i = threadIdx.x; i < bytes(taps.room) / CHUNK; i += Tile::THREADS)
+        for (int i = threadIdx.x; i < bytes(taps.room) / CHUNK; i += Traits::THREADS)
             reinterpret_cast<uint4 *>(shared)[i] = {};
     }
 
     __device__ void prepare_to_write() const {
-        if (threadIdx.x == 0) ptx::init_barrier(arrival, 1);
+        if (threadIdx.x == 0) ptx::mbarrier_init(arrival, 1);
     }
 
     // Starts copying in the rows from y on, if the strip has them. A barrier must come
@@ -82,14 +82,14 @@ struct Stage {
         if (y >= strip.bottom) return;
         if (!bulk()) {
             request_chunks(y);
-            ptx::arrive_after_copies(arrival);
-        } else if constexpr (Tile::MAY_BE_BULK) {
-            if (threadIdx.x == 0) ptx::load_box(shared, box_at(y), arrival, bytes(taps.room));
+            ptx::mbarrier_arrive_after_cp_async(arrival);
+        } else if constexpr (Traits::MAY_BE_BULK) {
+            if (threadIdx.x == 0) ptx::tma_load(shared, box_at(y), arrival, bytes(taps.room));
         }
     }
 
     // Waits for the n-th request.
-    __device__ void await(int n) const { ptx::await_barrier(arrival, n); }
+    __device__ void await(int n) const { ptx::mbarrier_wait(arrival, n); }
 
     // How many bytes into its place the requested run of a tap in row y starts; tap + 8 k's is
     // alike.
@@ -112,35 +112,35 @@ struct Stage {
     // Writing out: the threads fill the places and call `seal`. After a barrier, `write` stores
     // them in the rows from y on, or adds them. After another, the n-th `reclaim` frees the places.
     __device__ void seal() const {
-        if constexpr (Tile::MAY_BE_BULK)
-            if (bulk()) ptx::publish_shared();
+        if constexpr (Traits::MAY_BE_BULK)
+            if (bulk()) ptx::fence_proxy_async();
     }
 
     __device__ void write(int y, bool adds) const {
         if (!bulk()) {
             write_elements(y, adds);
-        } else if constexpr (Tile::MAY_BE_BULK) {
-            if (threadIdx.x == 0) ptx::store_box(box_at(y), shared, adds);
+        } else if constexpr (Traits::MAY_BE_BULK) {
+            if (threadIdx.x == 0) ptx::tma_store(box_at(y), shared, adds);
         }
     }
 
     __device__ void reclaim(int n) const {
-        if constexpr (Tile::MAY_BE_BULK)
+        if constexpr (Traits::MAY_BE_BULK)
             if (bulk()) {
-                if (threadIdx.x == 0) ptx::await_stored_boxes(), ptx::arrive(arrival);
+                if (threadIdx.x == 0) ptx::tma_store_wait(), ptx::mbarrier_arrive(arrival);
                 await(n);
             }
     }
 
   private:
     __device__ ptx::Box box_at(int y) const {
-        const bool whole = strip.width == Tile::WIDTH;
+        const bool whole = strip.width == Traits::WIDTH;
         return {whole ? &taps.whole_strips : &taps.last_strip,
-                {0, whole ? strip.x / Tile::WIDTH : 0, 0, y, int(strip.n)}};
+                {0, whole ? strip.x / Traits::WIDTH : 0, 0, y, int(strip.n)}};
     }
 
     __device__ void request_chunks(int y) const {
-        constexpr int LANES = Tile::THREADS / (ROWS * PATCH);
+        constexpr int LANES = Traits::THREADS / (ROWS * PATCH);
         const int row = threadIdx.x / (PATCH * LANES), tap = threadIdx.x / LANES % PATCH;
         if (y + row >= strip.bottom) return;
         // A chunk may reach past its row, but not before a plane's first or after its last.
@@ -154,20 +154,20 @@ struct Stage {
         const auto for_each_tap = [&](int x, const auto &copy) {
             const T *source = from + x;
 #pragma unroll
-            for (int b = 0; b < Tile::BLOCKS; b++, source += PATCH * taps.stride[1])
+            for (int b = 0; b < Traits::BLOCKS; b++, source += PATCH * taps.stride[1])
                 if (tap + b * PATCH < taps.count) copy(b, to + x + b * PATCH * STRIDE, source);
         };
 #pragma unroll 1
         for (int x = threadIdx.x % LANES * EACH - skipped; x < strip.width; x += LANES * EACH) {
             if (x >= least && x + EACH <= most) {
                 for_each_tap(x, [](int, T *target, const T *source) {
-                    ptx::copy_async(ptx::shared_address(target), source);
+                    ptx::cp_async(ptx::shared_address(target), source);
                 });
                 continue;
             }
 #pragma unroll 1
             for (int i = max(x, 0); i < min(x + EACH, strip.width); i++) {
-                T values[Tile::BLOCKS] = {};
+                T values[Traits::BLOCKS] = {};
                 for_each_tap(i, [&](int b, T *, const T *source) { values[b] = *source; });
                 for_each_tap(i, [&](int b, T *target, const T *) { *target = values[b]; });
             }
@@ -175,9 +175,9 @@ struct Stage {
     }
 
     __device__ void write_elements(int y, bool adds) const {
-        constexpr int APART = Tile::THREADS / (ROWS * Tile::WIDTH);
+        constexpr int APART = Traits::THREADS / (ROWS * Traits::WIDTH);
         unsigned first = threadIdx.x;
-        const int x = divmod(first, unsigned(Tile::WIDTH)), row = divmod(first, unsigned(ROWS));
+        const int x = divmod(first, unsigned(Traits::WIDTH)), row = divmod(first, unsigned(ROWS));
         if (x >= strip.width || y + row >= strip.bottom) return;
         const T *from = place(row, 0) + x;
         T *to = taps.at(strip.n, first, y + row) + strip.x + x;
@@ -187,4 +187,4 @@ struct Stage {
     }
 };
 
-} // namespace avk::banded
+} // namespace avk::sepconv::mma

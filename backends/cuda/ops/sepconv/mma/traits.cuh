@@ -1,23 +1,25 @@
-// sepconv on tensor cores: the tiling that the forward and the taps' gradients share.
+// sepconv on tensor cores: the kernel traits, thread coordinates and grid that its kernels share.
 //
 // A patch of 8 x 8 pixels reads one WINDOW x WINDOW square of each input channel. Laid out along
 // that square, a pixel's taps are a row of a banded matrix, so every sum along one axis is a
 // product
+//
 //     lines[pixel, row] = sum over columns of band[pixel, column] window[row, column]
+//
 // or the same with the window transposed. Four warps take a patch, two of its rows each.
 //
-// A block walks down a strip of patches, a step of 8 rows at a time. The strip's windows stay in
-// shared memory as a ring of rows (mma/ring.cuh). The taps, which are nearly all of the
+// A block walks down a strip of patches, a step of 8 rows in each iteration. The strip's windows
+// stay in shared memory as a ring of rows (mma/ring.cuh). The taps, which are nearly all of the
 // traffic, arrive in shared memory during one step and move to registers at the start of the next
-// (mma/stage.cuh, mma/band.cuh). Hopper multiplies with wgmma and other cards with
-// mma; their registers are laid out alike.
+// (mma/stage.cuh, mma/band.cuh). Hopper multiplies with wgmma and other cards with mma; their
+// fragments are laid out alike.
 #pragma once
 
 #include "backends/cuda/device/async_copy.cuh"
-#include "backends/cuda/device/divmod.cuh"
 #include "backends/cuda/device/mma.cuh"
+#include "backends/cuda/ops/sepconv/problem.cuh"
 
-namespace avk::banded {
+namespace avk::sepconv::mma {
 
 using ptx::Arch;
 
@@ -25,7 +27,7 @@ constexpr int PATCH = 8, PATCH_WARPS = 4;
 constexpr int GROUP = 4; // channels that a block takes
 
 template <typename Storage, int WINDOW_, Arch ARCH>
-struct Tiling {
+struct KernelTraits {
     using T = Storage;
     static constexpr bool SPLIT = std::is_same_v<T, float>; // see mma/split.cuh
     using Element = std::conditional_t<SPLIT, __half, T>;
@@ -40,7 +42,7 @@ struct Tiling {
 
 // A thread's part in the matrix fragments. It holds two pixels, (row(0), x) and (row(1), x) of the
 // step, and for each of them lines 8 b + 2 quad + e of the window, e being 0 or 1.
-struct Seat {
+struct ThreadCoord {
     int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0); // known to be uniform
     int lane = threadIdx.x % WARP, column = lane / 4, quad = lane % 4;
     int patch = warp / PATCH_WARPS, x = patch * PATCH + column;
@@ -143,21 +145,21 @@ struct Grid {
 };
 
 // How many of a kernel's blocks run at once.
-template <typename Tile>
+template <typename Traits>
 int places_for(const avk_call *call, size_t shared_bytes) {
     constexpr int RESERVED_PER_BLOCK = 1024;
     const avk_cuda_device &device = device_of(call);
     const int64_t fit = device.shared_per_multiprocessor / (shared_bytes + RESERVED_PER_BLOCK);
-    return device.multiprocessors * int(avk_max(avk_min(fit, Tile::RESIDENT), 1));
+    return device.multiprocessors * int(avk_max(avk_min(fit, Traits::RESIDENT), 1));
 }
 
-// Calls `body` with the Tiling for a problem.
+// Calls `body` with the KernelTraits for a problem.
 template <Arch ARCH, typename Body>
-auto with_tiling(const avk_call *call, const Sizes &s, const Body &body) {
+auto with_traits(const avk_call *call, const Sizes &s, const Body &body) {
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
-        if (s.window() <= 48) return body(Tiling<T, 48, ARCH>{});
-        return body(Tiling<T, MAX_WINDOW, ARCH>{});
+        if (s.window() <= 48) return body(KernelTraits<T, 48, ARCH>{});
+        return body(KernelTraits<T, MAX_WINDOW, ARCH>{});
     });
 }
 
@@ -174,4 +176,4 @@ bool input_gradient_accepts(const avk_call *call);
 size_t input_gradient_workspace(const avk_call *call, Arch arch);
 avk_status run_input_gradient(const avk_call *call, Arch arch);
 
-} // namespace avk::banded
+} // namespace avk::sepconv::mma

@@ -1,16 +1,18 @@
 // grad_input[c,Y,X] = sum over y, j of vertical[Y-y,y,X-j] (grad[c,y,X-j] horizontal[j,y,X-j])
 //
-// A gather, so it needs no atomics. A block has 8 rows and 32 columns of the result in a group of
-// channels, and its warps take turns at the rows y of the pixels whose windows meet them. A warp
-// puts those pixels' 8 vertical taps and their gradients in shared memory. Then each lane, for its
-// column and each j, adds the outer product of the taps and the weighted gradients.
+// Block:  8 rows and 32 columns of the result, in a group of channels. It gathers, so it needs no
+//         atomics.
+// Warp:   every fourth row y of the pixels whose windows meet the block's.
+// Thread: one column. For each j it adds the outer product of a pixel's 8 vertical taps and its
+//         weighted gradients.
+// Shared: for each warp, 96 Pixels of row y; at the end, its totals as [row][channel][column].
 //
 // Each row y is summed apart. That keeps the error small, and lets the rows outside its windows be
 // dropped once, outside the inner loop.
 #include "backends/cuda/ops/sepconv/tiled/mainloop.cuh"
 
-namespace avk::tiled {
-namespace {
+namespace avk::sepconv::tiled {
+namespace input_gradient {
 
 constexpr int ROWS = INPUT_ROWS, WARPS = 4, THREADS = WARPS * WARP, RESIDENT_BLOCKS = 4;
 constexpr int SPAN = 3 * WARP;         // pixels of a row that are in shared memory together,
@@ -33,7 +35,7 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     sepconv_input_gradient(Planes<T> vertical, Planes<T> horizontal, Planes<T> grad_output,
                            Planes<T> grad_input, int rows, int columns, Sizes sizes, Grid grid) {
     __shared__ WarpMemory<GROUP> memory[WARPS];
-    const Block block(grid);
+    const BlockCoord block(grid);
     const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), lane = threadIdx.x % WARP;
     const int top = block.top, column = block.left + lane, first_channel = block.part * GROUP;
     const int tall = sizes.along, wide = min(sizes.across, block.left + WARP);
@@ -71,10 +73,10 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
             // The horizontal taps lie on a diagonal: one plane on, and one column back.
             const T *diagonal = horizontal.at(block.n, first_j, y, column) - first_j;
             T coming[BATCH];
-            const auto fetch = [&](int lap) {
+            const auto fetch = [&](int first) {
 #pragma unroll
                 for (int b = 0; b < BATCH; b++, diagonal += diagonal_step)
-                    coming[b] = unsigned(lap + b - least) < served ? *diagonal : T{};
+                    coming[b] = unsigned(first + b - least) < served ? *diagonal : T{};
             };
             fetch(0);
             __syncwarp();
@@ -92,15 +94,15 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 
             float sums[ROWS][GROUP] = {};
 #pragma unroll 1
-            for (int lap = 0; lap < count; lap += BATCH) {
+            for (int first = 0; first < count; first += BATCH) {
                 float right[BATCH];
 #pragma unroll
                 for (int b = 0; b < BATCH; b++) right[b] = coming[b];
-                if (lap + BATCH < count) fetch(lap + BATCH);
+                if (first + BATCH < count) fetch(first + BATCH);
 #pragma unroll
                 for (int b = 0; b < BATCH; b++) {
-                    if (lap + b >= count) break;
-                    const Pixel pixel = pixels[lane + count - 1 - lap - b];
+                    if (first + b >= count) break;
+                    const Pixel pixel = pixels[lane + count - 1 - first - b];
 #pragma unroll
                     for (int c = 0; c < GROUP; c++) {
                         const float factor = pixel.grads[c] * right[b];
@@ -134,9 +136,10 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
         }
 }
 
-} // namespace
+} // namespace input_gradient
 
 avk_status run_input_gradient(const avk_call *call) {
+    using namespace input_gradient;
     const auto &op = desc_of<avk_sepconv_backward_desc>(call);
     const Sizes sizes(op.input, op.vertical, op.horizontal);
     return with_type_and_group(call, sizes.channels, [&](auto type, auto group) {
@@ -147,4 +150,4 @@ avk_status run_input_gradient(const avk_call *call) {
     });
 }
 
-} // namespace avk::tiled
+} // namespace avk::sepconv::tiled

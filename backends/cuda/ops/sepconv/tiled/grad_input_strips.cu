@@ -1,14 +1,17 @@
 // grad_input[c,Y,X] = sum over y, j of vertical[Y-y,y,X-j] (grad[c,y,X-j] horizontal[j,y,X-j]), for
 // windows of at most TAPS on each side.
 //
-// A block walks down a strip, one row y of pixels at a time, and a thread has one column. It puts
-// its pixel's taps and gradients in shared memory, and adds what its neighbours to the left give
-// its column to sums for rows y to y + TAPS - 1. Row y is then complete, and the others move up. So
-// each operand is read about once, which is what counts in a small window.
+// Block:  a strip of 128 columns in a group of channels, one row y of pixels in each iteration. Its
+//         first TAPS - 1 columns only give.
+// Thread: one column, with sums for rows y to y + TAPS - 1. Once it has added what its neighbours
+//         to the left give, row y is complete and the others move up.
+// Shared: row y's Pixels, and its horizontal taps as [tap][column].
+//
+// So each operand is read about once, which is what counts in a small window.
 #include "backends/cuda/ops/sepconv/tiled/mainloop.cuh"
 
-namespace avk::tiled {
-namespace {
+namespace avk::sepconv::tiled {
+namespace input_strips {
 
 constexpr int THREADS = 128, RESIDENT_BLOCKS = 4;
 constexpr int TALLEST_STRIP = 64;
@@ -25,7 +28,7 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
                          Planes<T> grad_input, int rows, int columns, Sizes sizes, Grid grid) {
     __shared__ Pixel<TAPS> pixels[THREADS];
     __shared__ float rights[TAPS][THREADS];
-    const Block block(grid);
+    const BlockCoord block(grid);
     const int tall = sizes.along, wide = sizes.across, first_channel = block.part * GROUP;
     const int me = threadIdx.x, x = block.left + me - (TAPS - 1);
     const int end = min(block.top + grid.tile_height, rows);
@@ -82,7 +85,7 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
         for (int c = 0; c < GROUP; c++) {
             if (has_sums && y >= block.top && first_channel + c < sizes.channels)
                 *grad_input.at(block.n, first_channel + c, y, x) = T(sums[0][c]);
-                // A sum past the window is dropped, since a NaN there has survived its zero tap.
+            // A sum past the window is dropped, since a NaN there has survived its zero tap.
 #pragma unroll
             for (int k = 1; k < TAPS; k++) sums[k - 1][c] = k < tall ? sums[k][c] : 0;
             sums[TAPS - 1][c] = 0;
@@ -100,9 +103,10 @@ Grid strips_of(const avk_call *call, const avk_tensor &image, int64_t groups, in
     return {image, groups, int(avk_min(avk_max(height, INPUT_ROWS), TALLEST_STRIP)), width};
 }
 
-} // namespace
+} // namespace input_strips
 
 avk_status run_input_strips(const avk_call *call) {
+    using namespace input_strips;
     const auto &op = desc_of<avk_sepconv_backward_desc>(call);
     const Sizes sizes(op.input, op.vertical, op.horizontal);
     return with_type_and_group(call, sizes.channels, [&](auto type, auto group) {
@@ -120,4 +124,4 @@ avk_status run_input_strips(const avk_call *call) {
     });
 }
 
-} // namespace avk::tiled
+} // namespace avk::sepconv::tiled

@@ -10,10 +10,10 @@
 // would bring in values from outside the window, and a NaN among them would survive a zero weight.
 #pragma once
 
-#include "backends/cuda/device/divmod.cuh"
 #include "backends/cuda/device/planes.cuh"
+#include "backends/cuda/ops/sepconv/problem.cuh"
 
-namespace avk::tiled {
+namespace avk::sepconv::tiled {
 
 constexpr int TILE = 32;
 constexpr int BAND = 52; // lines of a window in shared memory together, which keeps it to 64 KB
@@ -47,16 +47,19 @@ struct Grid {
           rows(unsigned(avk_ceil_div(image.shape[2], tile_height))),
           blocks(parts * columns * rows * image.shape[0]) {}
     Launch launch(unsigned threads, size_t shared_bytes = 0) const {
-        return {unsigned(blocks), threads, shared_bytes, true};
+        return {.grid = unsigned(blocks),
+                .block = threads,
+                .shared_bytes = shared_bytes,
+                .awaits_previous = true};
     }
 };
 
 // A block's place in its Grid.
-struct Block {
+struct BlockCoord {
     int part, left, top;
     unsigned n;
 
-    __device__ explicit Block(const Grid &grid) : n(blockIdx.x) {
+    __device__ explicit BlockCoord(const Grid &grid) : n(blockIdx.x) {
         part = divmod(n, grid.parts);
         left = divmod(n, grid.columns) * grid.tile_width;
         top = divmod(n, grid.rows) * grid.tile_height;
@@ -69,7 +72,7 @@ struct Run {
     int line, start; // in the tile: across the axis, and along it
     int y, x, height, width;
 
-    __device__ Run(const Block &block, const Sizes &sizes)
+    __device__ Run(const BlockCoord &block, const Sizes &sizes)
         : line(AXIS == DOWN ? threadIdx.x % TILE : threadIdx.x / (TILE / RUN)),
           start(RUN * (AXIS == DOWN ? threadIdx.x / TILE : threadIdx.x % (TILE / RUN))),
           y(block.top + (AXIS == DOWN ? start : line)),
@@ -154,7 +157,7 @@ struct Patch {
 
     // A thread moves pieces of four rows of one column, a few at a time.
     template <typename T>
-    __device__ void fill(const Planes<T> &input, const Block &block, const Sizes &sizes,
+    __device__ void fill(const Planes<T> &input, const BlockCoord &block, const Sizes &sizes,
                          int first_channel, int first_tap) const {
         constexpr int PIECES = RUN / 2;
         const int top = block.top + (AXIS == DOWN ? first_tap : first_line);
@@ -213,8 +216,8 @@ struct Patch {
     // Calls body(values, weights) for each line of the run's windows. In channel c, pixel p has
     // values[c].at[p + k] under tap k of the chunk, and weights[p] is its tap for this line.
     //
-    // Waiting for one load waits for all that are under way, so a lap takes over all its taps
-    // before it asks for the next lap's.
+    // Waiting for one load waits for all that are under way, so an iteration takes over all its
+    // taps before it asks for the next one's.
     template <typename T, int AHEAD, typename Body>
     __device__ void walk(RunView<T, RUN> &streamed, T (&coming)[AHEAD][RUN],
                          const Run<AXIS, RUN> &run, const Body &body) const {
@@ -260,4 +263,4 @@ constexpr int INPUT_ROWS = 8;
 avk_status run_input_gradient(const avk_call *call);
 avk_status run_input_strips(const avk_call *call);
 
-} // namespace avk::tiled
+} // namespace avk::sepconv::tiled

@@ -1,14 +1,17 @@
 // Gathers what lands on each output pixel, from the index.
 //
-// A block takes a tile of cells, a thread to each, and a group of channels. The thread walks its
-// list, reading each source once and keeping sums for the cell's four corners. Corners then meet:
-// across by a shuffle, down through shared memory. The tile's first row and column only give, so
-// neighbouring tiles overlap by one cell.
+// Block:  a tile of 8 x 32 cells in up to 8 channels. Its first row and column only give, so
+//         neighbouring tiles overlap by one cell.
+// Warp:   a row of the tile.
+// Thread: a cell. It walks the list, reading each source once, with sums for the four corners.
+// Shared: [channel, then the weight][row][column], what the row above gives to each pixel.
+//
+// Corners meet across by a shuffle, and down through shared memory.
 #pragma once
 
-#include "backends/cuda/ops/softsplat/problem.cuh"
+#include "backends/cuda/ops/softsplat/lists/index.cuh"
 
-namespace avk::softsplat {
+namespace avk::softsplat::lists {
 
 constexpr int CELL_ROWS = 8, GATHER_THREADS = CELL_ROWS * WARP;
 constexpr int PIXELS_ACROSS = WARP - 1, PIXELS_DOWN = CELL_ROWS - 1;
@@ -37,7 +40,9 @@ struct Tiling {
           down(unsigned(avk_ceil_div(index.height, PIXELS_DOWN))) {}
 
     Launch launch(int64_t batch) const {
-        return {unsigned(batch * groups * across * down), {WARP, CELL_ROWS}, 0, true};
+        return {.grid = unsigned(batch * groups * across * down),
+                .block = {WARP, CELL_ROWS},
+                .awaits_previous = true};
     }
 };
 
@@ -51,13 +56,13 @@ inline bool fits_grids(const avk_tensor &input) {
 
 // The thread's channels and cell, and the output pixel at the cell's first corner.
 template <typename Real>
-struct Seat {
+struct ThreadCoord {
     unsigned n, group;
     Word<Real> first;
     int count, y, x;
     bool has_cell, has_pixel;
 
-    __device__ Seat(const Index<Real> &index, const Tiling &tiling) : n(blockIdx.x) {
+    __device__ ThreadCoord(const Index<Real> &index, const Tiling &tiling) : n(blockIdx.x) {
         group = divmod(n, tiling.groups);
         first = Word<Real>(group) * MANY_CHANNELS;
         count = int(min(index.channels - first, Word<Real>(MANY_CHANNELS)));
@@ -70,27 +75,27 @@ struct Seat {
 
 // Adds what lands in the thread's cell to each corner's sums: GROUP channels, then the weight.
 template <int GROUP, typename Real, typename Tensor>
-__device__ __forceinline__ void sum_cell(const Index<Real> &index, const Seat<Real> &seat,
+__device__ __forceinline__ void sum_cell(const Index<Real> &index, const ThreadCoord<Real> &coord,
                                          const Tensor &input, Corners<Real> (&sums)[GROUP + 1]) {
-    const Word<Real> at = index.cell_at(seat.n, seat.y + 1, seat.x + 1);
+    const Word<Real> at = index.cell_at(coord.n, coord.y + 1, coord.x + 1);
     const Cell<Real> cell = index.cells[at];
     if (cell.count > LONGEST_LIST) {
-        const Corners<Real> *record = index.sums + index.record(index.crowd_of[at]);
+        const Corners<Real> *record = index.sums + index.record(index.record_of[at]);
 #pragma unroll
         for (int c = 0; c < GROUP; c++)
-            if (c < seat.count) sums[c] = (record + seat.first)[c];
+            if (c < coord.count) sums[c] = (record + coord.first)[c];
         sums[GROUP] = record[index.channels];
         return;
     }
     Word<Real> name = cell.first;
 #pragma unroll 1
     for (int left = int(cell.count); left > 0; left--) {
-        const Node<Real> node = index.node(seat.n, name);
+        const Node<Real> node = index.node(coord.n, name);
         const auto pixel =
-            input.pixel(seat.n, seat.first, index.row_of(name), index.column_of(name));
+            input.pixel(coord.n, coord.first, index.row_of(name), index.column_of(name));
         Real values[GROUP + 1];
 #pragma unroll
-        for (int c = 0; c <= GROUP; c++) values[c] = c < GROUP && c < seat.count ? pixel[c] : 1;
+        for (int c = 0; c <= GROUP; c++) values[c] = c < GROUP && c < coord.count ? pixel[c] : 1;
         const Corners<Real> shares = node.source.weighted_shares();
 #pragma unroll
         for (int c = 0; c <= GROUP; c++)
@@ -104,11 +109,12 @@ __device__ __forceinline__ void sum_cell(const Index<Real> &index, const Seat<Re
 // Finds the output, divided already, and the divisor, in the threads that have a pixel. The whole
 // block calls it.
 template <int GROUP, typename Real, typename Tensor>
-__device__ __forceinline__ FastDivmod<Real> gather(const Index<Real> &index, const Seat<Real> &seat,
-                                                   const Tensor &input, Real (&output)[GROUP]) {
+__device__ __forceinline__ Divisor<Real> gather(const Index<Real> &index,
+                                                const ThreadCoord<Real> &coord, const Tensor &input,
+                                                Real (&output)[GROUP]) {
     __shared__ Real from_above[GROUP + 1][1 + CELL_ROWS][WARP];
     Corners<Real> sums[GROUP + 1] = {};
-    if (seat.has_cell) sum_cell<GROUP>(index, seat, input, sums);
+    if (coord.has_cell) sum_cell<GROUP>(index, coord, input, sums);
 
     Real totals[GROUP + 1];
 #pragma unroll
@@ -120,11 +126,11 @@ __device__ __forceinline__ FastDivmod<Real> gather(const Index<Real> &index, con
     __syncthreads();
 #pragma unroll
     for (int c = 0; c <= GROUP; c++)
-        if (seat.has_pixel) totals[c] += from_above[c][threadIdx.y][threadIdx.x];
-    const FastDivmod<Real> divisor(index, totals[GROUP]);
+        if (coord.has_pixel) totals[c] += from_above[c][threadIdx.y][threadIdx.x];
+    const Divisor<Real> divisor(index, totals[GROUP]);
 #pragma unroll
     for (int c = 0; c < GROUP; c++) output[c] = divisor.divide(totals[c]);
     return divisor;
 }
 
-} // namespace avk::softsplat
+} // namespace avk::softsplat::lists

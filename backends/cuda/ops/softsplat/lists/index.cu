@@ -1,23 +1,24 @@
-// Files each source pixel under the cell that it lands in.
+// Files each source pixel under the cell that it lands in (lists/index.cuh).
 //
-// A source counts itself and pushes itself onto its cell's list, with one integer atomic for each.
-// A list's order is then that of arrival; for repeatable bits a further pass sorts it.
-#include "backends/cuda/ops/softsplat/problem.cuh"
+// Block:  512 consecutive sources.
+// Warp:   lanes that land in one cell chain themselves, and share their atomics.
+// Thread: two sources. Each counts itself and pushes itself onto its cell's list, with one integer
+//         atomic for each.
+// Shared: none.
+//
+// A list's order is then that of arrival. For repeatable bits a further launch sorts it, with a
+// thread for each cell.
+#include "backends/cuda/ops/softsplat/lists/index.cuh"
 
-namespace avk::softsplat {
-namespace {
+namespace avk::softsplat::lists {
+namespace linking {
 
 constexpr int THREADS = 256, EACH = 2;
-
-__global__ void __launch_bounds__(THREADS) clear_words(uint4 *words, int64_t count) {
-    await_previous();
-    AVK_FOR_EACH_ITEM(item, count) words[item] = {};
-}
 
 // The lanes with which this one shares its atomics. Matching is slow where most cells differ, and
 // gains little there, so it waits for several lanes to repeat a neighbour's cell.
 template <typename Key>
-__device__ unsigned companions(Key cell, bool lands) {
+__device__ unsigned peers(Key cell, bool lands) {
     constexpr int ENOUGH_REPEATS = 8;
     const bool repeats = __shfl_xor_sync(ALL_LANES, cell, 1) == cell && lands;
     if (__popc(__ballot_sync(ALL_LANES, repeats)) < ENOUGH_REPEATS) return 1u << threadIdx.x % WARP;
@@ -25,13 +26,13 @@ __device__ unsigned companions(Key cell, bool lands) {
 }
 
 template <typename Real>
-__device__ void found_crowd(const Index<Real> &index, int64_t cell) {
-    const Word<Real> crowd = index.crowd_of[cell] = atomicAdd(index.crowd_count, 1);
-    for (int64_t c = 0; c <= index.channels; c++) index.sums[index.record(crowd) + c] = {};
+__device__ void open_record(const Index<Real> &index, int64_t cell) {
+    const Word<Real> slot = index.record_of[cell] = atomicAdd(index.record_count, 1);
+    for (int64_t c = 0; c <= index.channels; c++) index.sums[index.record(slot) + c] = {};
 }
 
 template <typename Real>
-__global__ void __launch_bounds__(THREADS) link(Index<Real> index, Word<Real> count) {
+__global__ void __launch_bounds__(THREADS) link(Index<Real> index, typename Index<Real>::Id count) {
     using Id = Word<Real>;
     constexpr Id NOWHERE = ~Id(0);
     const auto item = [](int i) { return (Id(blockIdx.x) * EACH + i) * THREADS + threadIdx.x; };
@@ -50,10 +51,10 @@ __global__ void __launch_bounds__(THREADS) link(Index<Real> index, Word<Real> co
         names[i] = index.name(y, x);
         cells[i] = to.lands && item(i) < count ? index.cell_at(n, to.y, to.x) : NOWHERE;
     }
-    // Companions chain themselves, and the lowest lane puts the chain in front of the list.
+    // Peers chain themselves, and the lowest lane puts the chain in front of the list.
 #pragma unroll
     for (int i = 0; i < EACH; i++) {
-        const unsigned lanes = companions(cells[i], cells[i] != NOWHERE);
+        const unsigned lanes = peers(cells[i], cells[i] != NOWHERE);
         const Id front = __shfl_sync(ALL_LANES, names[i], WARP - 1 - __clz(lanes));
         nodes[i].next = __shfl_sync(ALL_LANES, names[i], WARP - 1 - __clz(lanes & lower_lanes));
         added[i] = cells[i] == NOWHERE || lanes & lower_lanes ? 0 : __popc(lanes);
@@ -67,11 +68,11 @@ __global__ void __launch_bounds__(THREADS) link(Index<Real> index, Word<Real> co
     for (int i = 0; i < EACH; i++) {
         if (item(i) < count) index.nodes[item(i)] = nodes[i];
         if (before[i] <= LONGEST_LIST && before[i] + added[i] > LONGEST_LIST)
-            found_crowd(index, cells[i]);
+            open_record(index, cells[i]);
     }
 }
 
-// Sorts each list, and clears what the crowds' exact sums need.
+// Sorts each list, and clears what the overflow records' exact sums need.
 template <typename Real>
 __global__ void __launch_bounds__(THREADS) order(Index<Real> index) {
     using Id = Word<Real>;
@@ -97,22 +98,19 @@ __global__ void __launch_bounds__(THREADS) order(Index<Real> index) {
     AVK_FOR_EACH_ITEM(at, sums * index.FIXED_WORDS) index.fixed[at] = 0;
 }
 
-} // namespace
-
-avk_status clear(const avk_call *call, void *start, size_t bytes) {
-    const int64_t words = int64_t(bytes / sizeof(uint4));
-    return launch(call, clear_words, resident(call, words, THREADS), static_cast<uint4 *>(start),
-                  words);
-}
+} // namespace linking
 
 template <typename Real>
 avk_status build_lists(const avk_call *call, const Index<Real> &index) {
-    AVK_TRY(
-        clear(call, index.crowd_count, (index.crowd_of - index.crowd_count) * sizeof(Word<Real>)));
+    using namespace linking;
+    AVK_TRY(clear(call, index.record_count,
+                  (index.record_of - index.record_count) * sizeof(Word<Real>)));
     const int64_t sources = index.batch * index.pixels();
     AVK_TRY(launch(call, link<Real>,
-                   {unsigned(avk_ceil_div(sources, THREADS * EACH)), THREADS, 0, true}, index,
-                   Word<Real>(sources)));
+                   {.grid = unsigned(avk_ceil_div(sources, THREADS * EACH)),
+                    .block = THREADS,
+                    .awaits_previous = true},
+                   index, Word<Real>(sources)));
     if (!index.ordered) return AVK_OK;
     Launch each_cell = for_items(index.cell_count(), THREADS);
     each_cell.awaits_previous = true;
@@ -122,4 +120,4 @@ avk_status build_lists(const avk_call *call, const Index<Real> &index) {
 template avk_status build_lists(const avk_call *, const Index<float> &);
 template avk_status build_lists(const avk_call *, const Index<double> &);
 
-} // namespace avk::softsplat
+} // namespace avk::softsplat::lists

@@ -1,16 +1,20 @@
-// The sums of the cells on which many sources land.
+// record[c, corner] = sum over the cell's sources s of share(s, corner) weight(s) input[c, s], for
+// the cells whose lists overflow.
 //
-// A warp takes a span of source pixels and 8 channels. It reads 32 pixels at a time with a lane for
-// each, then turns: a lane for each channel and corner adds up the pixels of one crowd after
-// another, and adds to the crowd's record only when the crowd changes. So a million pixels on one
-// spot make thousands of atomics, not millions.
+// Block:  eight independent warps.
+// Warp:   a span of 256 source pixels in 8 channels, 32 pixels in each iteration.
+// Thread: first one of those pixels, which it loads; then one channel and corner, for which it adds
+//         up the pixels of one record after another.
+// Shared: for each warp, values [channel][pixel] and shares [pixel][corner].
 //
-// Those terms are the same on every run, but arrive in any order. For repeatable bits one pass
-// finds each sum's largest term, and a second adds the terms as integers scaled to it.
-#include "backends/cuda/ops/softsplat/problem.cuh"
+// A lane adds to a record only when the record changes, so a million pixels on one spot make
+// thousands of atomics, not millions. Those terms are the same on every run, but arrive in any
+// order. For repeatable bits one pass finds each sum's largest term, and a second adds the terms as
+// integers scaled to it.
+#include "backends/cuda/ops/softsplat/lists/index.cuh"
 
-namespace avk::softsplat {
-namespace {
+namespace avk::softsplat::lists {
+namespace overflow {
 
 constexpr int THREADS = 256, WARPS = THREADS / WARP;
 constexpr int GROUP = WARP / CORNERS, SPAN = 8 * WARP;
@@ -53,7 +57,7 @@ __device__ void add_term(const Index<Real> &index, Pass pass, int64_t sum, Real 
 
 template <typename Real>
 __global__ void __launch_bounds__(THREADS)
-    add_crowds(Index<Real> index, AnyView<Real> input, Pass pass, int64_t tasks) {
+    add_overflow(Index<Real> index, AnyView<Real> input, Pass pass, long long tasks) {
     using Id = Word<Real>;
     constexpr Id NONE = ~Id(0);
     __shared__ Real all_values[WARPS][GROUP][WARP + 1];
@@ -63,30 +67,30 @@ __global__ void __launch_bounds__(THREADS)
     auto &shares = all_shares[warp];
 
     await_previous();
-    if (*index.crowd_count == 0) return;
+    if (*index.record_count == 0) return;
     AVK_FOR_EACH_ITEM(item, tasks * WARP) {
         int64_t span = item / WARP;
         const int64_t first = divmod<int64_t>(span, index.channels / GROUP + 1) * GROUP;
         const bool has_sum = first + lane / CORNERS <= index.channels;
         Id current = NONE;
         Real term = 0;
-        const auto turn_to = [&](Id crowd) {
+        const auto switch_to = [&](Id slot) {
             if (current != NONE && has_sum)
                 add_term(index, pass, (index.record(current) + first) * CORNERS + lane, term);
-            current = crowd;
+            current = slot;
             term = 0;
         };
 
         for (int step = 0; step < SPAN; step += WARP) {
             const Id pixel = Id(span) * SPAN + step + lane;
-            Id n = pixel, crowd = NONE;
+            Id n = pixel, slot = NONE;
             const int x = divmod<Id>(n, index.width), y = divmod<Id>(n, index.height);
             if (n < index.batch) {
                 const Source<Real> source = index.nodes[pixel].source;
                 const Place to = index.place(source, y, x);
                 const int64_t cell = index.cell_at(n, to.y, to.x);
                 if (to.lands && index.cells[cell].count > LONGEST_LIST) {
-                    crowd = index.crowd_of[cell];
+                    slot = index.record_of[cell];
                     shares[lane] = source.weighted_shares();
                     Real loaded[GROUP];
 #pragma unroll
@@ -97,11 +101,11 @@ __global__ void __launch_bounds__(THREADS)
                 }
             }
             __syncwarp();
-            for (unsigned left = __ballot_sync(ALL_LANES, crowd != NONE); left;) {
-                const Id next = __shfl_sync(ALL_LANES, crowd, __ffs(left) - 1);
-                unsigned members = __ballot_sync(ALL_LANES, crowd == next);
+            for (unsigned left = __ballot_sync(ALL_LANES, slot != NONE); left;) {
+                const Id next = __shfl_sync(ALL_LANES, slot, __ffs(left) - 1);
+                unsigned members = __ballot_sync(ALL_LANES, slot == next);
                 left &= ~members;
-                if (next != current) turn_to(next);
+                if (next != current) switch_to(next);
                 for (; members; members &= members - 1) {
                     const int from = __ffs(members) - 1;
                     term = fma(shares[from].at[lane % CORNERS], values[lane / CORNERS][from], term);
@@ -109,7 +113,7 @@ __global__ void __launch_bounds__(THREADS)
             }
             __syncwarp();
         }
-        turn_to(NONE);
+        switch_to(NONE);
     }
 }
 
@@ -126,15 +130,16 @@ __global__ void __launch_bounds__(THREADS) convert_fixed(Index<Real> index) {
     }
 }
 
-} // namespace
+} // namespace overflow
 
 template <typename Real>
-avk_status sum_crowds(const avk_call *call, const Index<Real> &index, const avk_tensor &input) {
+avk_status sum_overflow(const avk_call *call, const Index<Real> &index, const avk_tensor &input) {
+    using namespace overflow;
     const int64_t tasks =
         avk_ceil_div(index.batch * index.pixels(), SPAN) * (index.channels / GROUP + 1);
     const Launch how = resident(call, tasks * WARP, THREADS);
     const auto add = [&](Pass pass) {
-        return launch(call, add_crowds<Real>, how, index, AnyView<Real>(input), pass, tasks);
+        return launch(call, add_overflow<Real>, how, index, AnyView<Real>(input), pass, tasks);
     };
     if (!index.ordered) return add(Pass::ADD);
     AVK_TRY(add(Pass::FIND_LARGEST));
@@ -142,7 +147,7 @@ avk_status sum_crowds(const avk_call *call, const Index<Real> &index, const avk_
     return launch(call, convert_fixed<Real>, how, index);
 }
 
-template avk_status sum_crowds(const avk_call *, const Index<float> &, const avk_tensor &);
-template avk_status sum_crowds(const avk_call *, const Index<double> &, const avk_tensor &);
+template avk_status sum_overflow(const avk_call *, const Index<float> &, const avk_tensor &);
+template avk_status sum_overflow(const avk_call *, const Index<double> &, const avk_tensor &);
 
-} // namespace avk::softsplat
+} // namespace avk::softsplat::lists

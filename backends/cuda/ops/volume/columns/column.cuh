@@ -1,9 +1,9 @@
-// What the kernels for any radius share.
+// What the kernels for any radius partial.
 //
 // A thread has a column of a few pixels. For one dx, a column of the other image that is 8 taller
 // pairs each of them with 9 values of dy. Neighbouring lanes take neighbouring columns, so loads
 // and stores coalesce at any alignment with no staging. A block's warps all have the same columns,
-// and each adds up a share of the terms.
+// and each adds up a part of the terms.
 #pragma once
 
 #include "backends/cuda/device/divmod.cuh"
@@ -37,24 +37,24 @@ struct Target {
 };
 
 template <int PLANES, int PIXELS>
-constexpr size_t SHARE_BYTES = sizeof(float[PLANES][PIXELS][WARP]);
+constexpr size_t PARTIAL_BYTES = sizeof(float[PLANES][PIXELS][WARP]);
 
-// Adds up the warps' shares in shared memory, and stores them.
+// Adds up the warps' partial sums in shared memory, and stores them.
 template <typename T, int PLANES, int PIXELS>
-__device__ __forceinline__ void store_columns(const float (&share)[PLANES][PIXELS], float scale,
+__device__ __forceinline__ void store_columns(const float (&partial)[PLANES][PIXELS], float scale,
                                               const Target<T> &to) {
     constexpr int SUMS = PLANES * PIXELS;
-    extern __shared__ float shares[];
+    extern __shared__ float partials[];
 #pragma unroll
     for (int k = 0; k < SUMS; k++)
-        shares[(threadIdx.y * SUMS + k) * WARP + threadIdx.x] = share[k / PIXELS][k % PIXELS];
+        partials[(threadIdx.y * SUMS + k) * WARP + threadIdx.x] = partial[k / PIXELS][k % PIXELS];
     __syncthreads();
 #pragma unroll 4
     for (unsigned k = threadIdx.y; k < to.planes * PIXELS; k += blockDim.y) {
         float sum = 0;
 #pragma unroll 4
         for (unsigned warp = 0; warp < blockDim.y; warp++)
-            sum += shares[(warp * SUMS + k) * WARP + threadIdx.x];
+            sum += partials[(warp * SUMS + k) * WARP + threadIdx.x];
         T *column = advance(to.first, k / PIXELS * to.planes_apart, to.result.plane_bytes);
         if (to.rows >> k % PIXELS & 1)
             *advance(column, k % PIXELS, to.result.row_bytes) = T(sum * scale);

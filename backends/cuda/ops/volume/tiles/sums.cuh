@@ -27,12 +27,12 @@ __device__ __forceinline__ void scale_sums(Sums &sums, float scale) {
 }
 
 template <int WIDTH, typename T>
-__device__ void store_by_run(const Forward<Planes<T>> &p, const Tile &tile, int turn,
+__device__ void store_by_run(const Forward<Planes<T>> &p, const Tile &tile, int warp_row,
                              const Sums &sums) {
-    const Seat<WIDTH> seat;
-    const int y = tile.top + seat.y, x = tile.left + seat.x;
+    const ThreadCoord<WIDTH> coord;
+    const int y = tile.top + coord.y, x = tile.left + coord.x;
     if (!p.holds(y, x)) return;
-    T *to = p.output.at(tile.n, offset_row(turn, seat.y) * SIDE, y, x);
+    T *to = p.output.at(tile.n, offset_row(warp_row, coord.y) * SIDE, y, x);
 #pragma unroll
     for (int dx = 0; dx < SIDE; dx++)
         Words<T, RUN, Reuse::NONE>::store(advance(to, dx, p.output.plane_bytes), sums[dx]);

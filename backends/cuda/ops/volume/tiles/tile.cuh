@@ -31,26 +31,26 @@ using Centre = Area<TILE_WIDTH, 0>;
 template <int TILE_WIDTH>
 using Halo = Area<TILE_WIDTH, RADIUS>;
 
-// The row of offsets, from 0, that row `y` of the tile has in its turn. Odd rows are one behind, so
-// that two rows read the same row of the halo.
-__device__ __forceinline__ int offset_row(int turn, int y) {
-    return y % 2 == 0 ? turn : turn == 0 ? SIDE - 1 : turn - 1;
+// The row of offsets, from 0, that row `y` of the tile has when its warp is at `warp_row`. Odd rows
+// are one behind, so that two rows read the same row of the halo.
+__device__ __forceinline__ int offset_row(int warp_row, int y) {
+    return y % 2 == 0 ? warp_row : warp_row == 0 ? SIDE - 1 : warp_row - 1;
 }
 
-// A thread's run. Neighbouring lanes sit one above the other and so read the same 16 bytes of the
+// A thread's run. Neighbouring lanes are one above the other and so read the same 16 bytes of the
 // halo, which shared memory serves in half the time.
 template <int TILE_WIDTH>
-struct Seat {
+struct ThreadCoord {
     unsigned y, x;
 
-    __device__ Seat() {
+    __device__ ThreadCoord() {
         const unsigned pair = threadIdx.x / 2;
         y = pair / (TILE_WIDTH / RUN) * 2 + threadIdx.x % 2;
         x = pair % (TILE_WIDTH / RUN) * RUN;
     }
     __device__ int pixel() const { return y * TILE_WIDTH + x; }
-    __device__ int window(int turn) const {
-        return (y + offset_row(turn, y)) * Halo<TILE_WIDTH>::WIDTH + x;
+    __device__ int window(int warp_row) const {
+        return (y + offset_row(warp_row, y)) * Halo<TILE_WIDTH>::WIDTH + x;
     }
 };
 
@@ -85,8 +85,8 @@ inline size_t spreading_bytes(const avk_call *call, const dim3 &grid, size_t nee
 }
 
 // The same address in shared memory, by way of a shuffle. The compiler must then keep it in a
-// register, where it would otherwise derive it from the thread's index again in every lap.
-__device__ __forceinline__ float *pinned(float *address) {
+// register, where it would otherwise derive it from the thread's index again in every iteration.
+__device__ __forceinline__ float *keep_in_register(float *address) {
     const unsigned kept =
         __shfl_sync(ALL_LANES, unsigned(__cvta_generic_to_shared(address)), threadIdx.x);
     return static_cast<float *>(__cvta_shared_to_generic(kept));
@@ -95,8 +95,8 @@ __device__ __forceinline__ float *pinned(float *address) {
 // Starts a copy of N floats to shared memory; of zeros, with nothing read, unless `real`.
 template <int N>
 __device__ __forceinline__ void copy_floats(float *to, const void *from, bool real) {
-    ptx::copy_async_zfill<N * sizeof(float)>(ptx::shared_address(to), from,
-                                             real ? N * sizeof(float) : 0);
+    ptx::cp_async_zfill<N * sizeof(float)>(ptx::shared_address(to), from,
+                                           real ? N * sizeof(float) : 0);
 }
 
 // float32 is copied asynchronously from sm_80 on, several chunks ahead. Otherwise the next chunk
@@ -112,14 +112,14 @@ struct Pipeline {
 
     // Ends a chunk's requests, even if there were none.
     __device__ static void commit() {
-        if constexpr (ASYNC) ptx::commit_copies();
+        if constexpr (ASYNC) ptx::cp_async_commit();
     }
     // Waits for this thread's copies of the oldest chunk.
     __device__ static void wait() {
-        if constexpr (ASYNC) ptx::await_copies<AHEAD - 1>();
+        if constexpr (ASYNC) ptx::cp_async_wait<AHEAD - 1>();
     }
     __device__ static void wait_for_all() {
-        if constexpr (ASYNC) ptx::await_all_copies();
+        if constexpr (ASYNC) ptx::cp_async_wait_all();
     }
 };
 
@@ -129,14 +129,15 @@ constexpr int largest_divisor(int of, int at_most) {
 }
 
 // Brings chunks of one image's area into a ring of STAGES, as floats, with zeros outside the image
-// and past the last channel. Teams of threads take the channels in turn. A thread keeps its 4
-// places in the area: a run if rows are aligned, else single values some rows apart.
+// and past the last channel. Each group of threads takes one channel in an iteration. A thread
+// keeps its 4 places in the area: a run if rows are aligned, else single values some rows apart.
 template <typename T, bool ALIGNED, typename Shape, int WARPS, int CHUNK, int STAGES>
-class Feeder {
+class TileLoader {
     static constexpr bool ASYNC = Pipeline<T, STAGES>::ASYNC;
     static constexpr int PIECE = ALIGNED ? RUN : 1, PIECES = RUN / PIECE;
-    static constexpr int TEAM = Shape::SIZE / RUN, ROWS_APART = Shape::HEIGHT / PIECES;
-    static constexpr int TEAMS = largest_divisor(CHUNK, WARPS *WARP / TEAM), TURNS = CHUNK / TEAMS;
+    static constexpr int GROUP_THREADS = Shape::SIZE / RUN, ROWS_APART = Shape::HEIGHT / PIECES;
+    static constexpr int GROUPS = largest_divisor(CHUNK, WARPS *WARP / GROUP_THREADS),
+                         ITERATIONS = CHUNK / GROUPS;
     static_assert(Shape::HEIGHT % PIECES == 0);
 
     const Planes<T> &image;
@@ -145,46 +146,46 @@ class Feeder {
     int left;        // the channels from this thread's next one on
     unsigned wanted; // a bit for each piece that is read
     bool works;
-    Words<T, PIECE> held[TURNS][PIECES];
+    Words<T, PIECE> held[ITERATIONS][PIECES];
 
-    __device__ float *slot(int stage, int turn, int piece) const {
-        return own + (stage * CHUNK + turn * TEAMS) * Shape::SIZE + piece * TEAM;
+    __device__ float *slot(int stage, int iteration, int piece) const {
+        return own + (stage * CHUNK + iteration * GROUPS) * Shape::SIZE + piece * GROUP_THREADS;
     }
 
   public:
     static constexpr int FLOATS = STAGES * CHUNK * Shape::SIZE;
 
-    __device__ Feeder(float *ring, const Planes<T> &image, const Extent &e, const Tile &tile)
+    __device__ TileLoader(float *ring, const Planes<T> &image, const Extent &e, const Tile &tile)
         : image(image), wanted(0) {
         const unsigned thread = threadIdx.y * WARP + threadIdx.x;
-        const unsigned team = thread / TEAM, place = thread % TEAM * PIECE;
+        const unsigned group = thread / GROUP_THREADS, place = thread % GROUP_THREADS * PIECE;
         const int y = tile.top - Shape::MARGIN + place / Shape::WIDTH;
         const int x = tile.left - Shape::MARGIN + place % Shape::WIDTH;
-        works = TEAMS * TEAM == WARPS * WARP || team < TEAMS;
-        own = pinned(ring + team * Shape::SIZE + place);
-        from = signed_at(image, tile.n, tile.first + team, y, x);
+        works = GROUPS * GROUP_THREADS == WARPS * WARP || group < GROUPS;
+        own = keep_in_register(ring + group * Shape::SIZE + place);
+        from = signed_at(image, tile.n, tile.first + group, y, x);
 #pragma unroll
         for (int i = 0; i < PIECES; i++) wanted |= e.holds(y + i * ROWS_APART, x) << i;
-        left = wanted ? tile.channels - int(team) : 0;
+        left = wanted ? tile.channels - int(group) : 0;
     }
 
     // Starts to read the next chunk.
     __device__ void request(int stage) {
         if (!works) return;
 #pragma unroll
-        for (int turn = 0; turn < TURNS; turn++) {
-            const bool has_channel = left > turn * TEAMS;
+        for (int iteration = 0; iteration < ITERATIONS; iteration++) {
+            const bool has_channel = left > iteration * GROUPS;
             if (!has_channel) wanted = 0;
 #pragma unroll
             for (int i = 0; i < PIECES; i++) {
                 const T *piece = i ? advance(from, i * ROWS_APART, image.row_bytes) : from;
                 const bool real = ALIGNED ? has_channel : wanted >> i & 1;
                 if constexpr (ASYNC)
-                    copy_floats<PIECE>(slot(stage, turn, i), piece, real);
+                    copy_floats<PIECE>(slot(stage, iteration, i), piece, real);
                 else
-                    held[turn][i] = real ? Words<T, PIECE>::load(piece) : Words<T, PIECE>{};
+                    held[iteration][i] = real ? Words<T, PIECE>::load(piece) : Words<T, PIECE>{};
             }
-            from = advance(from, TEAMS, image.plane_bytes);
+            from = advance(from, GROUPS, image.plane_bytes);
         }
         left -= CHUNK;
     }
@@ -194,13 +195,13 @@ class Feeder {
         if constexpr (!ASYNC) {
             if (!works) return;
 #pragma unroll
-            for (int turn = 0; turn < TURNS; turn++)
+            for (int iteration = 0; iteration < ITERATIONS; iteration++)
 #pragma unroll
                 for (int i = 0; i < PIECES; i++) {
                     float values[PIECE];
 #pragma unroll
-                    for (int k = 0; k < PIECE; k++) values[k] = held[turn][i][k];
-                    store_pack<PIECE>(slot(stage, turn, i), values);
+                    for (int k = 0; k < PIECE; k++) values[k] = held[iteration][i][k];
+                    store_pack<PIECE>(slot(stage, iteration, i), values);
                 }
         }
     }
@@ -210,13 +211,13 @@ class Feeder {
         if (!works) return;
         float size = 0;
 #pragma unroll
-        for (int i = 0; i < TURNS * PIECES; i++)
+        for (int i = 0; i < ITERATIONS * PIECES; i++)
 #pragma unroll
             for (float value : load_pack<PIECE>(slot(stage, i / PIECES, i % PIECES)).at)
                 size += fabsf(value);
         if (isfinite(size)) return;
 #pragma unroll 1
-        for (int i = 0; i < TURNS * RUN; i++) {
+        for (int i = 0; i < ITERATIONS * RUN; i++) {
             float &value = slot(stage, i / RUN, i % RUN / PIECE)[i % PIECE];
             value = stand_in(value);
         }

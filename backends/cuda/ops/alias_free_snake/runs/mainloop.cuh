@@ -1,11 +1,11 @@
-// How the tuned Snake kernels walk the data, with every intermediate value in registers.
+// The main loop of the Snake's `runs` kernels, which keep every intermediate value in registers.
 //
 // Each row is cut into runs of RUN samples, which start on the output's 16-byte boundaries, so a
 // row's first and last run may be partial. The runs are numbered through all the rows, channel by
-// channel. In one lap a warp takes 32 consecutive runs, one a lane, whatever rows they belong to:
-// short rows fill a warp as long ones do. A lane gets the filters' halos from its neighbours by
-// shuffle. The outer two lanes only feed halos, so laps overlap by two runs. A warp makes a few
-// laps, and loads for the next before it computes this one.
+// channel. In one iteration a warp takes 32 consecutive runs, one a lane, whatever rows they belong
+// to: short rows fill a warp as long ones do. A lane gets the filters' halos from its neighbours by
+// shuffle. The outer two lanes only feed halos, so iterations overlap by two runs. A warp loads for
+// its next iteration before it computes this one.
 #pragma once
 
 #include "backends/cuda/device/divmod.cuh"
@@ -15,7 +15,7 @@
 namespace avk::alias_free_snake {
 
 constexpr int WARPS = 4, THREADS = WARPS * WARP;
-constexpr int LAP_RUNS = WARP - 2;
+constexpr int ITERATION_RUNS = WARP - 2;
 constexpr int SAMPLE_HALO = 3, UPSAMPLED_HALO = 5;
 
 // The numbering of a problem's runs.
@@ -31,12 +31,12 @@ struct Runs {
         count = per_channel * anchor.shape[1];
     }
     bool fit_kernel() const { return count <= INT32_MAX; }
-    int64_t laps() const { return avk_ceil_div(count, LAP_RUNS); }
+    int64_t iterations() const { return avk_ceil_div(count, ITERATION_RUNS); }
 };
 
 // Where a lane's run is.
 template <typename T, int RUN, int INPUTS>
-struct Place : Ends<RUN> {
+struct ThreadCoord : Ends<RUN> {
     const T *inputs[INPUTS];
     T *output;
     unsigned index, channel;
@@ -45,7 +45,7 @@ struct Place : Ends<RUN> {
     __device__ bool ends_row() const { return this->last < RUN; }
     // Whether the lane's results count.
     __device__ bool is_inner() const {
-        return threadIdx.x % WARP - 1 < LAP_RUNS && !this->is_empty();
+        return threadIdx.x % WARP - 1 < ITERATION_RUNS && !this->is_empty();
     }
 
     __device__ void load(const Source<T> *sources, Words<T, RUN> *runs) const {
@@ -79,19 +79,19 @@ struct Window {
     }
 
     // Where the row has no such neighbour, the halo is `before` or `after`.
-    template <typename Place>
-    __device__ void fetch_halos(const Place &place, float before, float after) {
+    template <typename ThreadCoord>
+    __device__ void fetch_halos(const ThreadCoord &coord, float before, float after) {
 #pragma unroll
         for (int i = 0; i < HALO; i++) {
             const float left = __shfl_up_sync(ALL_LANES, (*this)[N - HALO + i], 1);
             const float right = __shfl_down_sync(ALL_LANES, (*this)[i], 1);
-            (*this)[i - HALO] = place.starts_row() ? before : left;
-            (*this)[N + i] = place.ends_row() ? after : right;
+            (*this)[i - HALO] = coord.starts_row() ? before : left;
+            (*this)[N + i] = coord.ends_row() ? after : right;
         }
     }
-    template <typename Place>
-    __device__ void fetch_clamped_halos(const Place &place) {
-        fetch_halos(place, (*this)[0], (*this)[N - 1]);
+    template <typename ThreadCoord>
+    __device__ void fetch_clamped_halos(const ThreadCoord &coord) {
+        fetch_halos(coord, (*this)[0], (*this)[N - 1]);
     }
 };
 
@@ -172,21 +172,23 @@ struct Activation {
 };
 
 template <typename T, int RUN, int INPUTS>
-struct Walk {
-    using Place = alias_free_snake::Place<T, RUN, INPUTS>;
+struct Mainloop {
+    using ThreadCoord = alias_free_snake::ThreadCoord<T, RUN, INPUTS>;
 
     Source<T> inputs[INPUTS];
     View<T> anchor; // the output, if there is one
     Parameters<float> parameters;
     Runs runs;
-    int warp_laps;
+    int warp_iterations;
     int block_channels = 0; // if each block keeps to so many whole channels
-    unsigned block_runs =
-        block_channels ? block_channels * unsigned(runs.per_channel) : WARPS * warp_laps * LAP_RUNS;
+    unsigned block_runs = block_channels ? block_channels * unsigned(runs.per_channel)
+                                         : WARPS * warp_iterations * ITERATION_RUNS;
     FastDivmod per_row{runs.per_row}, per_channel{runs.per_channel};
 
     Launch grid() const {
-        return {unsigned(avk_ceil_div(runs.count, block_runs)), THREADS, 0, true};
+        return {.grid = unsigned(avk_ceil_div(runs.count, block_runs)),
+                .block = THREADS,
+                .awaits_previous = true};
     }
 
     // The end of the runs that this block sees.
@@ -194,71 +196,72 @@ struct Walk {
         return min(block_channels ? (blockIdx.x + 1) * block_runs : ~0u, unsigned(runs.count));
     }
 
-    __device__ Place locate(unsigned index) const {
+    __device__ ThreadCoord locate(unsigned index) const {
         const bool exists = index < limit();
         unsigned c = exists ? index : 0;
         unsigned n = per_channel.divmod(c);
         const unsigned run = per_row.divmod(n);
         T *row = anchor.at(n, c);
         const int64_t t = int64_t(run) * RUN - lead_of<PER_16_BYTES<T>>(row);
-        Place place{Ends<RUN>::of(t, runs.length), {}, row + t, index, c};
+        ThreadCoord coord{Ends<RUN>::of(t, runs.length), {}, row + t, index, c};
 #pragma unroll
-        for (int i = 0; i < INPUTS; i++) place.inputs[i] = inputs[i].at(n, c) + t;
-        if (!exists) place.last = -1;
-        return place;
+        for (int i = 0; i < INPUTS; i++) coord.inputs[i] = inputs[i].at(n, c) + t;
+        if (!exists) coord.last = -1;
+        return coord;
     }
 
-    __device__ Place advance(Place place) const {
-        constexpr int STEP = LAP_RUNS * RUN;
-        place.index += LAP_RUNS;
-        if (place.last < STEP) return locate(place.index);
-        place.first -= STEP, place.last -= STEP, place.output += STEP;
+    __device__ ThreadCoord advance(ThreadCoord coord) const {
+        constexpr int STEP = ITERATION_RUNS * RUN;
+        coord.index += ITERATION_RUNS;
+        if (coord.last < STEP) return locate(coord.index);
+        coord.first -= STEP, coord.last -= STEP, coord.output += STEP;
 #pragma unroll
-        for (const T *&input : place.inputs) input += STEP;
-        return place;
+        for (const T *&input : coord.inputs) input += STEP;
+        return coord;
     }
 
-    // Calls lap(place, samples of each input, activation) for each of this warp's laps.
-    template <typename Lap>
-    __device__ void for_each_lap(const Lap &lap) const {
+    // Calls body(coord, samples of each input, activation) in each of this warp's iterations.
+    template <typename Body>
+    __device__ void for_each_iteration(const Body &body) const {
         const unsigned lane = threadIdx.x % WARP;
         // The shuffle shows the compiler that a warp's lanes loop together.
         const unsigned warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
-        const unsigned start = blockIdx.x * block_runs + warp * warp_laps * LAP_RUNS;
-        const unsigned end = min(start + warp_laps * LAP_RUNS, limit());
-        Place place = locate(start + lane - 1);
+        const unsigned start = blockIdx.x * block_runs + warp * warp_iterations * ITERATION_RUNS;
+        const unsigned end = min(start + warp_iterations * ITERATION_RUNS, limit());
+        ThreadCoord coord = locate(start + lane - 1);
         await_previous();
         Words<T, RUN> loaded[INPUTS];
-        place.load(inputs, loaded);
+        coord.load(inputs, loaded);
         const Stored up = Stored::load_tap(parameters.up, lane % TAPS),
                      down = Stored::load_tap(parameters.down, lane % TAPS),
-                     alpha = Stored::load(parameters.alpha, place.channel),
-                     beta = Stored::load(parameters.beta, place.channel);
+                     alpha = Stored::load(parameters.alpha, coord.channel),
+                     beta = Stored::load(parameters.beta, coord.channel);
         Activation activation{Filter(UPSAMPLING_GAIN * up.value()), Filter(down.value())};
         activation.set_channel(parameters, alpha, beta);
 
-        for (unsigned next = start + LAP_RUNS; next < end + LAP_RUNS; next += LAP_RUNS) {
+        for (unsigned next = start + ITERATION_RUNS; next < end + ITERATION_RUNS;
+             next += ITERATION_RUNS) {
             Samples<RUN> samples[INPUTS];
 #pragma unroll
             for (int i = 0; i < INPUTS; i++) samples[i] = widen(loaded[i]);
-            const Place present = place;
+            const ThreadCoord present = coord;
             if (next < end) {
-                place = advance(place);
-                place.load(inputs, loaded);
+                coord = advance(coord);
+                coord.load(inputs, loaded);
             }
-            lap(present, samples, activation);
-            if (place.channel != present.channel)
-                activation.set_channel(parameters, Stored::load(parameters.alpha, place.channel),
-                                       Stored::load(parameters.beta, place.channel));
+            body(present, samples, activation);
+            if (coord.channel != present.channel)
+                activation.set_channel(parameters, Stored::load(parameters.alpha, coord.channel),
+                                       Stored::load(parameters.beta, coord.channel));
         }
     }
 };
 
-// More laps spread a warp's set-up over more work, but leave a longer tail. Up to `most`, this
-// takes as many as fill whole waves of `blocks` blocks on each multiprocessor.
-inline int warp_laps_for(const avk_call *call, const Runs &runs, int blocks, int most) {
+// More iterations spread a warp's set-up over more work, but leave a longer tail. Up to `most`,
+// this takes as many as fill whole waves of `blocks` blocks on each multiprocessor.
+inline int warp_iterations_for(const avk_call *call, const Runs &runs, int blocks, int most) {
     const int64_t each =
-        avk_ceil_div(runs.laps(), device_of(call).multiprocessors * blocks * WARPS);
+        avk_ceil_div(runs.iterations(), device_of(call).multiprocessors * blocks * WARPS);
     return int(avk_ceil_div(each, avk_ceil_div(each, most)));
 }
 

@@ -1,0 +1,107 @@
+// AdaCoF's gradients, in one launch for the taps' and one for the input's. For each tap,
+//
+//     sums[k]              = sum over c of grad[c] input[c, corner k]
+//     grad_weight          = bilinear(sums)
+//     grad_offset_y, _x    = weight times the slopes of bilinear(sums)
+//     grad_input[c, corner k] += grad[c] weight share(k)
+//
+// Block:  a tile of 32 x 32 pixels in up to 4 channels (tiled/tile.cuh).
+// Warp:   two rows of the tile, one after the other.
+// Thread: a pixel of the row, with its grad in each channel.
+// Shared: float [channel][64][64]. For the taps it is the patch of the input. For the input it is
+//         the patch's sums, which are added to the image's at the end.
+#include "backends/cuda/ops/adacof/tiled/tile.cuh"
+
+namespace avk::adacof {
+
+namespace tiled::backward {
+
+// For one group of channels only.
+template <typename T>
+__global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+    adacof_tap_gradients(const __grid_constant__ Problem<T> p, Planes<T> grad_output,
+                         Planes<T> grad_weight, Planes<T> grad_offset_y, Planes<T> grad_offset_x) {
+    const Tile<T> tile(p);
+    await_previous();
+    tile.load_patch();
+    tile.for_each_pixel([&](int y, int x) {
+        float grads[GROUP] = {};
+        tile.load_grads(grad_output, y, x, grads);
+        tile.for_each_tap(y, x, [&](const Tap &tap) {
+            float sums[CORNERS] = {};
+            tile.for_each_corner(tap, p.input, [&](int c, int k, float value) {
+                sums[k] = fmaf(grads[c], value, sums[k]);
+            });
+            const auto store = [&](const Planes<T> &to, float value) {
+                if (to) *advance(to.at(tile.n, 0, y, x), tap.index, to.plane_bytes) = T(value);
+            };
+            store(grad_weight, tap.mix.value(sums));
+            store(grad_offset_y, tap.weight * tap.mix.slope_down(sums));
+            store(grad_offset_x, tap.weight * tap.mix.slope_right(sums));
+        });
+    });
+}
+
+template <typename T>
+__global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+    adacof_input_gradient(const __grid_constant__ Problem<T> p, Planes<T> grad_output,
+                          Planes<float> sums) {
+    const Tile<T> tile(p);
+    await_previous();
+    tile.for_each_place(sums, [](float &place, float &) { place = 0; });
+    tile.for_each_pixel([&](int y, int x) {
+        float grads[GROUP] = {};
+        tile.load_grads(grad_output, y, x, grads);
+        tile.for_each_tap(y, x, [&](const Tap &tap) {
+            tile.for_each_corner(tap, sums, [&](int c, int k, float &sum) {
+                atomicAdd(&sum, grads[c] * tap.mix.share(k, tap.weight));
+            });
+        });
+    });
+    __syncthreads();
+    tile.for_each_place(sums, [](float &place, float &sum) {
+        if (place != 0) atomicAdd(&sum, place);
+    });
+}
+
+bool wants_taps(const avk_adacof_backward_desc &op) {
+    return avk_present(&op.grad_weight) || avk_present(&op.grad_offset_y) ||
+           avk_present(&op.grad_offset_x);
+}
+
+bool accepts(const avk_call *call) {
+    const auto &op = desc_of<avk_adacof_backward_desc>(call);
+    const avk_tensor sums = sums_of(call);
+    for (const avk_tensor *tensor :
+         {&op.grad_output, &sums, &op.grad_weight, &op.grad_offset_y, &op.grad_offset_x})
+        if (!fits_planes(*tensor)) return false;
+    return accepts_inputs(call, op) && (op.input.shape[1] <= GROUP || !wants_taps(op));
+}
+
+avk_status run(const avk_call *call) {
+    const auto &op = desc_of<avk_adacof_backward_desc>(call);
+    return with_storage_type(call->dtype, [&](auto type) {
+        using T = decltype(type);
+        const Problem<T> p(op);
+        const Launch how = p.launch(op.input.shape[0]);
+        if (wants_taps(op))
+            AVK_TRY(launch(call, adacof_tap_gradients<T>, how, p, op.grad_output, op.grad_weight,
+                           op.grad_offset_y, op.grad_offset_x));
+        if (!avk_present(&op.grad_input)) return AVK_OK;
+        AVK_TRY(clear_sums(call));
+        AVK_TRY(launch(call, adacof_input_gradient<T>, how, p, op.grad_output, sums_of(call)));
+        return round_sums(call);
+    });
+}
+
+} // namespace tiled::backward
+
+const avk_kernel tiled_backward_kernel{
+    .name = "tiled",
+    .layout = AVK_UNIT_ROWS,
+    .accepts = tiled::backward::accepts,
+    .workspace = sums_workspace,
+    .run = tiled::backward::run,
+};
+
+} // namespace avk::adacof

@@ -1,0 +1,9 @@
+// The distance transform's kernels.
+#include "backends/cuda/ops/distance_transform/problem.cuh"
+
+using namespace avk::distance_transform;
+
+const avk_kernel *const avk_cuda_distance_transform[] = {
+    &general_kernel,
+    nullptr,
+};

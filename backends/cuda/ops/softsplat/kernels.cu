@@ -1,0 +1,17 @@
+// softsplat's kernels, best first.
+#include "backends/cuda/ops/softsplat/problem.cuh"
+
+using namespace avk::softsplat;
+
+const avk_kernel *const avk_cuda_softsplat[] = {
+    &windows_kernel,
+    &lists_kernel,
+    &general_kernel,
+    nullptr,
+};
+
+const avk_kernel *const avk_cuda_softsplat_backward[] = {
+    &lists_backward_kernel,
+    &general_backward_kernel,
+    nullptr,
+};
