@@ -6,7 +6,7 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.c)
 add_library(avkern_python MODULE ${sources})
 target_compile_definitions(avkern_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(avkern_python PRIVATE avkern_static Python::Module)
-# Hides the library and its CUDA runtime from any other copy of either in the process.
+# Hides the library from any other copy of it in the process.
 target_link_options(avkern_python PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 set_target_properties(avkern_python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
                                                LIBRARY_OUTPUT_DIRECTORY ${package} LINKER_LANGUAGE C)

@@ -6,8 +6,6 @@
 // int64_t or size_t; and its parameters hold no `long` and no bit-fields.
 #pragma once
 
-#include <cuda_runtime.h>
-
 #include "backends/cuda/runtime/device.h"
 
 namespace avk {
@@ -51,28 +49,15 @@ __device__ __forceinline__ void launch_dependents() {
 template <typename... Parameters, typename... Arguments>
 avk_status launch(const avk_call *call, void (*kernel)(Parameters...), const Launch &how,
                   const Arguments &...arguments) {
-    // Above 48 KB, static and dynamic together, a kernel must opt in. It always asks for the most,
-    // since another thread may be about to launch it with more than this call needs.
-    if (how.shared_bytes > 32 * 1024) {
-        cudaFuncAttributes attributes;
-        AVK_TRY(avk_cuda_status(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel"));
-        const int most = device_of(call).shared_per_block - int(attributes.sharedSizeBytes);
-        if (attributes.maxDynamicSharedSizeBytes < most)
-            AVK_TRY(avk_cuda_status(
-                cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
-                "reserving shared memory"));
-    }
-    cudaLaunchAttribute early{};
-    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    early.val.programmaticStreamSerializationAllowed = 1;
-    const cudaLaunchConfig_t config{.gridDim = how.grid,
-                                    .blockDim = how.block,
-                                    .dynamicSmemBytes = how.shared_bytes,
-                                    .stream = static_cast<cudaStream_t>(call->stream),
-                                    .attrs = &early,
-                                    .numAttrs =
-                                        how.awaits_previous && device_of(call).overlaps_launches};
-    return avk_cuda_status(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+    const avk_cuda_grid grid{.blocks = {how.grid.x, how.grid.y, how.grid.z},
+                             .threads = {how.block.x, how.block.y, how.block.z},
+                             .shared_bytes = how.shared_bytes,
+                             .awaits_previous = how.awaits_previous};
+    const auto converted = [&](Parameters... values) {
+        void *parameters[] = {&values..., nullptr};
+        return avk_cuda_launch(call, reinterpret_cast<const void *>(kernel), &grid, parameters);
+    };
+    return converted(arguments...);
 }
 
 // A grid for a kernel that walks `count` items with AVK_FOR_EACH_ITEM.

@@ -1,175 +1,111 @@
-/* CUDA devices, their memory and their streams. */
+/* Listing and opening CUDA devices. */
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 
-#include "backends/cuda/runtime/device.h"
+#include "backends/cuda/runtime/kernels.h"
+#include "backends/cuda/runtime/memory.h"
 
-enum { OLDEST_ARCH = 75, MAX_DEVICES = 64 };
+enum { OLDEST_ARCH = 75 };
 
 /* The first driver whose graphs can hold a programmatic dependent launch. */
 enum { GRAPHS_OVERLAP_LAUNCHES = 12030 };
 
-/* Scratch memory up to this much stays in the pool between calls. */
-#define KEPT_SCRATCH (UINT64_C(256) << 20)
-
-/* cudaSetDevice would create a context on the device that it switches back to, so the backend
- * pushes and pops the primary context itself. The driver is loaded here, not linked. */
-static struct {
-    void *library;
-    int (*get_device)(int *device, int ordinal);
-    int (*retain)(void **context, int device);
-    int (*push)(void *context);
-    int (*pop)(void **context);
-    bool complete;
-} driver;
-
-static void load_driver(void) {
-    void *library = driver.library = avk_load_library("libcuda.so.1");
-    driver.complete = library && avk_load_symbol(library, "cuDeviceGet", &driver.get_device) &&
-                      avk_load_symbol(library, "cuDevicePrimaryCtxRetain", &driver.retain) &&
-                      avk_load_symbol(library, "cuCtxPushCurrent_v2", &driver.push) &&
-                      avk_load_symbol(library, "cuCtxPopCurrent_v2", &driver.pop);
-}
-
-static bool have_driver(void) {
-    static avk_once_flag once = AVK_ONCE_INIT;
-    avk_once(&once, load_driver);
-    return driver.complete;
-}
-
-bool avk_cuda_driver_function(const char *name, void *slot) {
-    return have_driver() && avk_load_symbol(driver.library, name, slot);
-}
-
-avk_status avk_cuda_status(cudaError_t error, const char *action) {
-    if (error == cudaSuccess) return AVK_OK;
-    cudaGetLastError(); /* this copy of the runtime is the library's own */
-    return avk_fail(AVK_ERROR_DEVICE, "%s failed: %s (%s)", action, cudaGetErrorString(error),
-                    cudaGetErrorName(error));
-}
-
-/* For a step that comes before anything is written, so that a lack of memory can say so. */
-static avk_status setup_status(cudaError_t error, const char *action) {
-    const avk_status status = avk_cuda_status(error, action);
-    return error == cudaErrorMemoryAllocation ? AVK_ERROR_MEMORY : status;
-}
-
-/* The runtime numbers its errors as the driver does. */
-static avk_status driver_status(int error, const char *action) {
-    return setup_status((cudaError_t)error, action);
-}
-
-/* While any thread captures a graph, CUDA refuses to allocate unless this thread's mode is relaxed.
- */
-static enum cudaStreamCaptureMode swap_capture_mode(enum cudaStreamCaptureMode mode) {
-    cudaThreadExchangeStreamCaptureMode(&mode);
-    return mode;
-}
-
-static void explain_absence(cudaError_t error, avk_device_info *info) {
-    int version = 0;
-    snprintf(info->name, sizeof info->name, "cuda");
-    if (!have_driver())
-        snprintf(info->reason, sizeof info->reason, "no NVIDIA driver (libcuda.so.1) was found");
-    else if (error == cudaErrorInsufficientDriver && cudaDriverGetVersion(&version) == cudaSuccess)
-        snprintf(info->reason, sizeof info->reason,
-                 "this build needs an NVIDIA driver for CUDA %d or later, and the one installed is "
-                 "for CUDA %d.%d",
-                 CUDART_VERSION / 1000, version / 1000, version % 1000 / 10);
-    else
-        snprintf(info->reason, sizeof info->reason, "%s%s", cudaGetErrorString(error),
-                 avk_fork_depth() ? " (CUDA does not survive a fork)" : "");
-}
-
 /* Whether a card can run this build shows only once it has a context, which listing must not
  * create. So opening a device notes the error for the list. */
-static _Atomic cudaError_t probe_errors[MAX_DEVICES];
+static _Atomic CUresult probe_errors[AVK_CUDA_MAX_DEVICES];
 
-static void explain_unfit(const struct cudaDeviceProp *card, cudaError_t error,
-                          avk_device_info *info) {
-    if (card->major * 10 + card->minor < OLDEST_ARCH)
+/* Does nothing after an error. */
+static int attribute(CUdevice card, CUdevice_attribute which, CUresult *error) {
+    int value = 0;
+    if (*error == CUDA_SUCCESS) *error = avk_driver.cuDeviceGetAttribute(&value, which, card);
+    return value;
+}
+
+static void describe_card(int index, avk_device_info *info) {
+    CUdevice card = 0;
+    CUresult error = avk_driver.cuDeviceGet(&card, index);
+    if (error == CUDA_SUCCESS)
+        error = avk_driver.cuDeviceGetName(info->description, sizeof info->description - 1, card);
+    const int major = attribute(card, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &error);
+    const int minor = attribute(card, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &error);
+    if (error != CUDA_SUCCESS)
+        snprintf(info->reason, sizeof info->reason, "%s", avk_cuda_error_text(error));
+    else if (major * 10 + minor < OLDEST_ARCH)
         snprintf(info->reason, sizeof info->reason,
-                 "the card has compute capability %d.%d, and avkern needs 7.5 or later",
-                 card->major, card->minor);
-    else if (error != cudaSuccess)
+                 "the card has compute capability %d.%d, and avkern needs 7.5 or later", major,
+                 minor);
+    else if (probe_errors[index] != CUDA_SUCCESS)
         snprintf(info->reason, sizeof info->reason,
                  "it needs a build for compute capability %d.%d, or one with PTX and a driver for "
                  "CUDA %d.%d or later (%s)",
-                 card->major, card->minor, CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10,
-                 cudaGetErrorString(error));
+                 major, minor, CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10,
+                 avk_cuda_error_text(probe_errors[index]));
+    else
+        info->available = 1;
 }
 
 static bool describe(int index, avk_device_info *info) {
     info->is_gpu = 1;
     info->memory = AVK_MEMORY_CUDA;
-    int count = 0;
-    cudaError_t error = have_driver() ? cudaGetDeviceCount(&count) : cudaErrorInsufficientDriver;
-    if (error != cudaSuccess || count == 0) {
-        explain_absence(error == cudaSuccess ? cudaErrorNoDevice : error, info);
+    const int count = avk_cuda_count_cards(info->reason, sizeof info->reason);
+    if (count == 0) {
+        snprintf(info->name, sizeof info->name, "cuda");
         return index == 0;
     }
-    if (index >= count || index >= MAX_DEVICES) return false;
+    if (index >= count || index >= AVK_CUDA_MAX_DEVICES) return false;
     snprintf(info->name, sizeof info->name, "cuda:%d", index);
-    struct cudaDeviceProp card;
-    error = cudaGetDeviceProperties(&card, index);
-    if (error != cudaSuccess) {
-        snprintf(info->reason, sizeof info->reason, "%s", cudaGetErrorString(error));
-        return true;
-    }
-    snprintf(info->description, sizeof info->description, "%.127s", card.name);
-    explain_unfit(&card, probe_errors[index], info);
-    info->available = !*info->reason;
+    describe_card(index, info);
     return true;
 }
 
 static avk_status enter(avk_device *device) {
-    return driver_status(driver.push(((avk_cuda_device *)device)->context), "entering the device");
+    return avk_cuda_setup_status(avk_driver.cuCtxPushCurrent(((avk_cuda_device *)device)->context),
+                                 "entering the device");
 }
 
 static void leave(avk_device *device) {
     (void)device;
-    void *context;
-    driver.pop(&context);
+    CUcontext context;
+    avk_driver.cuCtxPopCurrent(&context);
 }
 
-static avk_status create_pool(int index, avk_cuda_device *device) {
-    int supported = 0;
-    cudaDeviceGetAttribute(&supported, cudaDevAttrMemoryPoolsSupported, index);
-    if (!supported) return AVK_OK;
-    const struct cudaMemPoolProps properties = {
-        .allocType = cudaMemAllocationTypePinned,
-        .location = {.type = cudaMemLocationTypeDevice, .id = index},
-    };
-    AVK_TRY(setup_status(cudaMemPoolCreate(&device->pool, &properties), "creating a memory pool"));
-    uint64_t kept = KEPT_SCRATCH;
-    cudaMemPoolSetAttribute(device->pool, cudaMemPoolAttrReleaseThreshold, &kept);
-    return AVK_OK;
+static bool blames_the_build(CUresult error) {
+    return error == CUDA_ERROR_NO_BINARY_FOR_GPU || error == CUDA_ERROR_NOT_FOUND ||
+           error == CUDA_ERROR_INVALID_IMAGE || error == CUDA_ERROR_INVALID_PTX ||
+           error == CUDA_ERROR_UNSUPPORTED_PTX_VERSION ||
+           error == CUDA_ERROR_JIT_COMPILER_NOT_FOUND ||
+           error == CUDA_ERROR_JIT_COMPILATION_DISABLED;
 }
 
-static bool blames_the_build(cudaError_t error) {
-    return error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction ||
-           error == cudaErrorInvalidKernelImage || error == cudaErrorInvalidPtx ||
-           error == cudaErrorUnsupportedPtxVersion || error == cudaErrorJitCompilerNotFound ||
-           error == cudaErrorJitCompilationDisabled;
+static avk_status read_limits(avk_cuda_device *device) {
+    const CUdevice card = device->card;
+    CUresult error = CUDA_SUCCESS;
+    device->multiprocessors = attribute(card, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &error);
+    device->shared_per_block =
+        attribute(card, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &error);
+    device->shared_per_multiprocessor =
+        attribute(card, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, &error);
+    device->l2_bytes = attribute(card, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &error);
+    return avk_cuda_status(error, "reading the device's limits");
 }
 
-static avk_status inspect(int index, avk_cuda_device *device) {
-    struct cudaDeviceProp card;
-    AVK_TRY(avk_cuda_status(cudaGetDeviceProperties(&card, index), "reading the device's limits"));
-    device->multiprocessors = card.multiProcessorCount;
-    device->shared_per_block = (int)card.sharedMemPerBlockOptin;
-    device->shared_per_multiprocessor = (int)card.sharedMemPerMultiprocessor;
-    device->l2_bytes = card.l2CacheSize;
-    const cudaError_t error = avk_cuda_probe(device);
-    int version = 0;
-    cudaDriverGetVersion(&version);
-    device->overlaps_launches = device->arch >= 90 && version >= GRAPHS_OVERLAP_LAUNCHES;
-    if (error == cudaSuccess) return create_pool(index, device);
-    if (!blames_the_build(error)) return setup_status(error, "loading the kernels");
-    cudaGetLastError();
-    avk_device_info info;
-    explain_unfit(&card, probe_errors[index] = error, &info);
-    return avk_fail(AVK_ERROR_NO_DEVICE, "cuda:%d is not available: %s", index, info.reason);
+static avk_status set_up(avk_cuda_device *device) {
+    AVK_TRY(read_limits(device));
+    const CUresult error = avk_cuda_probe(device);
+    if (blames_the_build(error)) {
+        avk_device_info info = {0};
+        probe_errors[device->index] = error;
+        describe_card(device->index, &info);
+        return avk_fail(AVK_ERROR_NO_DEVICE, "cuda:%d is not available: %s", device->index,
+                        info.reason);
+    }
+    AVK_TRY(avk_cuda_setup_status(error, "loading the kernels"));
+    device->overlaps_launches = device->arch >= 90 && avk_driver.version >= GRAPHS_OVERLAP_LAUNCHES;
+    /* CUDA's own switch, for programs that cannot have a first launch wait for its code. */
+    const char *loading = avk_env("CUDA_MODULE_LOADING");
+    if (loading && !strcmp(loading, "EAGER")) AVK_TRY(avk_cuda_load_all(device));
+    return avk_cuda_create_pool(device);
 }
 
 /* The primary context stays retained for good, as under the runtime API: releasing it could destroy
@@ -177,26 +113,28 @@ static avk_status inspect(int index, avk_cuda_device *device) {
 static void close_device(avk_device *head) {
     avk_cuda_device *device = (avk_cuda_device *)head;
     if (device->pool && enter(head) == AVK_OK) {
-        cudaMemPoolDestroy(device->pool);
+        avk_driver.cuMemPoolDestroy(device->pool);
         leave(head);
     }
     avk_host_free(device);
 }
 
 static avk_status open_device(int index, avk_device **result) {
-    int handle;
-    void *context, *memory;
-    AVK_TRY(driver_status(driver.get_device(&handle, index), "finding the device"));
-    AVK_TRY(driver_status(driver.retain(&context, handle), "creating the device's context"));
+    CUdevice card;
+    CUcontext context;
+    void *memory;
+    AVK_TRY(avk_cuda_setup_status(avk_driver.cuDeviceGet(&card, index), "finding the device"));
+    AVK_TRY(avk_cuda_setup_status(avk_driver.cuDevicePrimaryCtxRetain(&context, card),
+                                  "creating the device's context"));
     AVK_TRY(avk_host_alloc(sizeof(avk_cuda_device), &memory));
     avk_cuda_device *device = memory;
-    *device = (avk_cuda_device){.context = context};
+    *device = (avk_cuda_device){.index = index, .card = card, .context = context};
     avk_status status = enter(&device->head);
     if (status == AVK_OK) {
         /* The first call may come while the caller is capturing a graph. */
-        const enum cudaStreamCaptureMode mode = swap_capture_mode(cudaStreamCaptureModeRelaxed);
-        status = inspect(index, device);
-        swap_capture_mode(mode);
+        const CUstreamCaptureMode mode = avk_cuda_relax_capture();
+        status = set_up(device);
+        avk_cuda_restore_capture(mode);
         leave(&device->head);
     }
     if (status == AVK_OK)
@@ -213,66 +151,6 @@ static const avk_kernel *kernel(const avk_device *device, avk_op_id op, int inde
     return lists[op][index];
 }
 
-static avk_status allocation_status(cudaError_t error, size_t bytes) {
-    if (error == cudaSuccess) return AVK_OK;
-    char action[64];
-    snprintf(action, sizeof action, "allocating %zu bytes on the GPU", bytes);
-    return setup_status(error, action);
-}
-
-static avk_status alloc(avk_device *device, size_t bytes, void **handle) {
-    (void)device;
-    return allocation_status(cudaMalloc(handle, bytes), bytes);
-}
-
-static void release(avk_device *device, void *handle) {
-    (void)device;
-    cudaFree(handle);
-}
-
-static avk_status alloc_scratch(avk_device *device, size_t bytes, void *stream, void **handle) {
-    cudaMemPool_t pool = ((avk_cuda_device *)device)->pool;
-    if (!pool) return alloc(device, bytes, handle);
-    const enum cudaStreamCaptureMode mode = swap_capture_mode(cudaStreamCaptureModeRelaxed);
-    const cudaError_t error = cudaMallocFromPoolAsync(handle, bytes, pool, stream);
-    swap_capture_mode(mode);
-    return allocation_status(error, bytes);
-}
-
-static void release_scratch(avk_device *device, void *handle, void *stream) {
-    if (!((avk_cuda_device *)device)->pool) {
-        release(device, handle); /* cudaFree waits for the device */
-        return;
-    }
-    const enum cudaStreamCaptureMode mode = swap_capture_mode(cudaStreamCaptureModeRelaxed);
-    cudaFreeAsync(handle, stream);
-    swap_capture_mode(mode);
-}
-
-static avk_status wait_for_stream(avk_device *device, void *stream) {
-    (void)device;
-    enum cudaStreamCaptureStatus capture;
-    AVK_TRY(avk_cuda_status(cudaStreamIsCapturing(stream, &capture), "querying the stream"));
-    if (capture != cudaStreamCaptureStatusNone)
-        return avk_fail(AVK_ERROR_UNSUPPORTED,
-                        "a host tensor or a wait cannot be captured in a CUDA graph");
-    return avk_cuda_status(cudaStreamSynchronize(stream), "waiting for the stream");
-}
-
-static avk_status cross(avk_device *device, void *to, const void *from, int64_t bytes,
-                        enum cudaMemcpyKind kind, void *stream) {
-    AVK_TRY(avk_cuda_status(cudaMemcpyAsync(to, from, (size_t)bytes, kind, stream), "copying"));
-    return wait_for_stream(device, stream);
-}
-
-static avk_status upload(avk_device *device, const avk_tensor *to, const void *from, void *stream) {
-    return cross(device, to->data, from, avk_dense_bytes(to), cudaMemcpyHostToDevice, stream);
-}
-
-static avk_status download(avk_device *device, void *to, const avk_tensor *from, void *stream) {
-    return cross(device, to, from->data, avk_dense_bytes(from), cudaMemcpyDeviceToHost, stream);
-}
-
 const avk_backend avk_cuda_backend = {
     .describe = describe,
     .open = open_device,
@@ -280,12 +158,12 @@ const avk_backend avk_cuda_backend = {
     .kernel = kernel,
     .enter = enter,
     .leave = leave,
-    .alloc = alloc,
-    .release = release,
-    .alloc_scratch = alloc_scratch,
-    .release_scratch = release_scratch,
-    .upload = upload,
-    .download = download,
+    .alloc = avk_cuda_alloc,
+    .release = avk_cuda_release,
+    .alloc_scratch = avk_cuda_alloc_scratch,
+    .release_scratch = avk_cuda_release_scratch,
+    .upload = avk_cuda_upload,
+    .download = avk_cuda_download,
     .copy = avk_cuda_copy,
-    .wait = wait_for_stream,
+    .wait = avk_cuda_wait,
 };

@@ -128,14 +128,8 @@ avk_status avk_cuda_copy(const avk_call *call, const avk_tensor *target, const a
     if (!source) from.data = nullptr;
     avk_tensor *both[] = {&to, &from};
     avk_merge_dims(both, 2, -1);
-    if (avk_is_dense(&to) && avk_is_dense(&from)) {
-        const auto queue = static_cast<cudaStream_t>(call->stream);
-        const auto bytes = size_t(avk_dense_bytes(&to));
-        return avk_cuda_status(
-            source ? cudaMemcpyAsync(to.data, from.data, bytes, cudaMemcpyDeviceToDevice, queue)
-                   : cudaMemsetAsync(to.data, 0, bytes, queue),
-            "copying");
-    }
+    if (avk_is_dense(&to) && avk_is_dense(&from))
+        return avk_cuda_copy_bytes(call, to.data, from.data, size_t(avk_dense_bytes(&to)));
     const size_t size = avk_dtype_size(avk_dtype(to.dtype));
     return size == 2   ? avk::copy::copy_words<uint16_t>(call, to, from)
            : size == 4 ? avk::copy::copy_words<uint32_t>(call, to, from)

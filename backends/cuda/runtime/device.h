@@ -2,8 +2,6 @@
 #ifndef AVK_CUDA_DEVICE_H
 #define AVK_CUDA_DEVICE_H
 
-#include <cuda_runtime_api.h>
-
 #include "core/backend.h"
 
 #ifdef __cplusplus
@@ -19,21 +17,27 @@ typedef struct avk_cuda_device {
     bool overlaps_launches; /* a kernel may be set up while the one before it drains */
     int multiprocessors;
     int shared_per_block, shared_per_multiprocessor, l2_bytes;
-    void *context;      /* the device's primary CUcontext */
-    cudaMemPool_t pool; /* for scratch memory; null where the driver has no pools */
+    int index, card; /* the N of cuda:N, and the driver's CUdevice */
+    void *context;   /* the primary CUcontext */
+    void *pool;      /* a CUmemoryPool for scratch memory; null where the driver has no pools */
 } avk_cuda_device;
 
-/* AVK_OK, or AVK_ERROR_DEVICE with the failure as the last error. */
-avk_status avk_cuda_status(cudaError_t error, const char *action);
+typedef struct avk_cuda_grid {
+    unsigned blocks[3], threads[3];
+    size_t shared_bytes;
+    bool awaits_previous;
+} avk_cuda_grid;
 
-/* Stores a function of the driver API in the pointer at `slot`; false if the driver lacks it. */
-bool avk_cuda_driver_function(const char *name, void *slot);
-
-/* Finds `arch` and `hopper` for the current device; fails where the build has no code for it. */
-cudaError_t avk_cuda_probe(avk_cuda_device *device);
+/* Queues a kernel, given by its address on the host, and loads it first if need be. `parameters`
+ * holds the address of each. */
+avk_status avk_cuda_launch(const avk_call *call, const void *address, const avk_cuda_grid *grid,
+                           void **parameters);
 
 /* The backend's `copy`. */
 avk_status avk_cuda_copy(const avk_call *call, const avk_tensor *to, const avk_tensor *from);
+
+/* Queues a copy of bytes within the device. A null `from` stands for zeros. */
+avk_status avk_cuda_copy_bytes(const avk_call *call, void *to, const void *from, size_t bytes);
 
 /* Each op's kernels, best first, ending at a null pointer. */
 #define AVK_DECLARE_CUDA_KERNELS(op) extern const avk_kernel *const avk_cuda_##op[];

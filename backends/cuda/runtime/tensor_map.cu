@@ -1,18 +1,8 @@
 // The driver's descriptions of tensors for Hopper's bulk copies.
-#include <cuda.h>
-
 #include "backends/cuda/device/async_copy.cuh"
+#include "backends/cuda/runtime/driver.h"
 
 namespace avk::ptx {
-namespace {
-
-decltype(&cuTensorMapEncodeTiled) encode;
-
-void find_encoder() {
-    avk_cuda_driver_function("cuTensorMapEncodeTiled", &encode);
-}
-
-} // namespace
 
 static_assert(sizeof(TensorMap) == sizeof(CUtensorMap) &&
               alignof(TensorMap) >= alignof(CUtensorMap));
@@ -20,9 +10,7 @@ static_assert(sizeof(TensorMap) == sizeof(CUtensorMap) &&
 bool describe_tensor(TensorMap &map, void *data, int dtype, const int64_t (&shape)[MAP_RANK],
                      const int64_t (&strides)[MAP_RANK], const int (&box)[MAP_RANK]) {
     constexpr int ALIGNMENT = 16;
-    static avk_once_flag once = AVK_ONCE_INIT;
-    avk_once(&once, find_encoder);
-    if (!encode || reinterpret_cast<uintptr_t>(data) % ALIGNMENT) return false;
+    if (reinterpret_cast<uintptr_t>(data) % ALIGNMENT) return false;
 
     cuuint64_t sizes[MAP_RANK], bytes[MAP_RANK];
     cuuint32_t extents[MAP_RANK], steps[MAP_RANK];
@@ -34,10 +22,11 @@ bool describe_tensor(TensorMap &map, void *data, int dtype, const int64_t (&shap
     const CUtensorMapDataType type = dtype == AVK_FLOAT32   ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32
                                      : dtype == AVK_FLOAT16 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16
                                                             : CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
-    return encode(reinterpret_cast<CUtensorMap *>(&map), type, MAP_RANK, data, sizes, bytes + 1,
-                  extents, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE,
-                  CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                  CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+    return avk_driver.cuTensorMapEncodeTiled(
+               reinterpret_cast<CUtensorMap *>(&map), type, MAP_RANK, data, sizes, bytes + 1,
+               extents, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE,
+               CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 
 } // namespace avk::ptx
