@@ -1,4 +1,7 @@
-add_executable(avkern-bench main.c measure.c floor.c report.c peak_cpu.c)
+add_executable(avkern-problems problems.c json.c)
+target_link_libraries(avkern-problems PRIVATE avkern_kit)
+
+add_executable(avkern-bench main.c measure.c floor.c report.c json.c system.c peak_cpu.c)
 target_link_libraries(avkern-bench PRIVATE avkern_kit)
 if(AVK_WITH_CUDA)
   target_sources(avkern-bench PRIVATE peak_cuda.cu)

@@ -22,8 +22,12 @@ typedef struct result {
     bool wrong;
 } result;
 
-/* floor.c */
+/* system.c */
 double seconds_now(void);
+typedef enum match { NO_MATCH, MATCH, BAD_PATTERN } match;
+match match_pattern(const char *pattern, const char *label);
+
+/* floor.c */
 void measure_rates(target *t);
 
 /* measure.c */

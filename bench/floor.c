@@ -1,17 +1,9 @@
 /* A device's copy bandwidth and FP32 peak: the best of several tries, since a busy machine only
  * lowers them. */
-#include <time.h>
-
 #include "bench/bench.h"
 #include "bench/peak.h"
 
 enum { TRIES = 5 };
-
-double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
 
 static void copy_range(void *argument, int64_t begin, int64_t end) {
     const avk_tensor *pair = argument;

@@ -1,7 +1,6 @@
 /* avkern-bench: its command line, and the loop over rows. */
 #include <errno.h>
 #include <getopt.h>
-#include <regex.h>
 #include <stdlib.h>
 
 #include "bench/bench.h"
@@ -15,6 +14,7 @@ static const char usage[] =
     "  --list           list the devices, the ops and their kernels\n"
     "  --device NAME    cuda, cuda:1, opencl, cpu; repeat it to compare devices\n"
     "  --only PATTERN   the rows whose \"<case> <type>\" matches this regular expression\n"
+    "                   (on Windows, plain texts with | between them)\n"
     "  --op NAME        this op's rows\n"
     "  --shape SPEC     with --op, changes its first row: \"C=3 H=720 W=1280\". It may be "
     "repeated,\n"
@@ -36,7 +36,6 @@ typedef struct bench {
     list devices, shapes, types, kernels;
     const char *only, *op, *json_path;
     bool listing, full, unchecked;
-    regex_t pattern;
     target targets[MAX_VALUES];
     FILE *json;
     int rows, results, failures;
@@ -101,8 +100,7 @@ static void read_arguments(bench *b, int argc, char **argv) {
     if (b->shapes.count && !b->op) refuse("--shape needs --op", "");
     for (int i = 0; i < b->types.count; i++)
         if (!dtype_named(b->types.at[i])) refuse("unknown type ", b->types.at[i]);
-    if (regcomp(&b->pattern, b->only ? b->only : "", REG_EXTENDED | REG_NOSUB))
-        refuse("bad pattern ", b->only);
+    if (match_pattern(b->only, "") == BAD_PATTERN) refuse("bad pattern ", b->only);
     if (!b->devices.count) append(&b->devices, NULL);
     if (!b->kernels.count) append(&b->kernels, NULL);
 }
@@ -136,7 +134,7 @@ static void run_row(bench *b, const op_case *definition, const char *name, const
                     avk_dtype dtype) {
     char label[MAX_SPEC + 16];
     snprintf(label, sizeof label, "%s %s", name, avk_dtype_name(dtype));
-    if (regexec(&b->pattern, label, 0, NULL, 0)) return;
+    if (match_pattern(b->only, label) != MATCH) return;
     b->rows++;
     print_progress(name, "making the input");
     problem p, exact = {0};
@@ -163,23 +161,18 @@ static void run_types(bench *b, const op_case *definition, const char *name, con
     if (!b->types.count) run_row(b, definition, name, spec, own);
 }
 
-static void append_row(const bench *b, char *spec, const tagged_spec *row) {
-    spec_append(spec, row->text, 0);
-    if (!b->full && row->on_cpu) spec_append(spec, row->on_cpu, 0);
-}
-
 static void run_op(bench *b, const op_case *definition) {
     FOR_EACH_SPEC(row, definition, BENCHMARK) {
         /* A row in another type repeats the shape of one in float32. */
         if (b->shapes.count || (row->dtype && (b->types.count || !b->full))) continue;
         char spec[MAX_SPEC] = "";
-        append_row(b, spec, row);
+        spec_of_row(spec, row, 0, !b->full);
         run_types(b, definition, row->name, spec, dtype_of(row));
     }
     for (int i = 0; i < b->shapes.count; i++)
         for (int variant = 0; variant < variant_count(b->shapes.at[i]); variant++) {
             char name[MAX_SPEC] = "", spec[MAX_SPEC] = "";
-            append_row(b, spec, next_spec(definition, BENCHMARK, NULL));
+            spec_of_row(spec, next_spec(definition, BENCHMARK, NULL), 0, !b->full);
             if (!spec_append(name, b->shapes.at[i], variant) || !spec_append(spec, name, 0))
                 refuse("too long a shape: ", b->shapes.at[i]);
             run_types(b, definition, name, spec, AVK_FLOAT32);
@@ -187,7 +180,7 @@ static void run_op(bench *b, const op_case *definition) {
 }
 
 int main(int argc, char **argv) {
-    static bench b;
+    static bench b = {.only = ""};
     read_arguments(&b, argc, argv);
     if (b.listing) print_devices();
     bool all_gpus = true;

@@ -97,7 +97,7 @@ static avk_status time_calls(run *r, double bytes, double *seconds) {
     return status;
 }
 
-static avk_status check_and_time(run *r, const problem *exact, result *out) {
+static avk_status check_and_time(const target *t, run *r, const problem *exact, result *out) {
     avk_plan plan = {.size = sizeof plan};
     avk_status status = add_set(r);
     if (status == AVK_OK)
@@ -106,6 +106,10 @@ static avk_status check_and_time(run *r, const problem *exact, result *out) {
     out->kernel = plan.kernel;
     out->bytes = (double)plan.operand_bytes;
     out->instructions = plan.instructions;
+    const double counted = floor_instructions(r->problem->definition, &plan, t->info.is_gpu);
+    out->floor_seconds =
+        fmax(out->bytes / t->bytes_per_second,
+             t->instructions_per_second > 0 ? counted / t->instructions_per_second : 0);
     status = avk_alloc(r->context, AVK_FLOAT32, 1,
                        (int64_t[]){(int64_t)plan.workspace_size / 4 + 1}, &r->workspace);
     r->options.workspace = r->workspace.data;
@@ -119,12 +123,7 @@ static avk_status check_and_time(run *r, const problem *exact, result *out) {
 bool measure(const target *t, problem *p, const problem *exact, const char *kernel, result *out) {
     run r = {t->context, p, .options = {.size = sizeof r.options, .kernel = kernel}};
     out->error = NAN;
-    const avk_status status = check_and_time(&r, exact, out);
-    const bool counts_arithmetic =
-        t->instructions_per_second > 0 && !(t->info.is_gpu && p->definition->fits_matrix_units);
-    out->floor_seconds =
-        fmax(out->bytes / t->bytes_per_second,
-             counts_arithmetic ? out->instructions / t->instructions_per_second : 0);
+    const avk_status status = check_and_time(t, &r, exact, out);
     for (int i = 0; i < r.set_count; i++) {
         FOR_EACH_OPERAND(operand, p->op) avk_free(t->context, tensor_in(r.sets[i], operand));
         free(r.sets[i]);

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "bench/bench.h"
+#include "bench/json.h"
 
 #define LEAD_FORMAT "%-25s %-8s %-8s "
 
@@ -56,19 +57,6 @@ void print_skipped(const result *r, const char *reason) {
     fflush(stdout);
 }
 
-static void write_text(FILE *file, const char *key, const char *text) {
-    fprintf(file, "\"%s\": \"", key);
-    for (; *text; text++)
-        fprintf(file,
-                *text == '"' || *text == '\\' || (unsigned char)*text < ' ' ? "\\u%04x" : "%c",
-                *text);
-    fputs("\", ", file);
-}
-
-static void write_number(FILE *file, const char *key, double value) {
-    fprintf(file, isfinite(value) ? "\"%s\": %.6g, " : "\"%s\": null, ", key, value);
-}
-
 void write_json(FILE *file, const result *r, bool first) {
     const double seconds = r->wrong ? NAN : r->seconds;
     fputs(first ? "\n{" : ",\n{", file);
@@ -83,6 +71,8 @@ void write_json(FILE *file, const result *r, bool first) {
     write_number(file, "floor_microseconds", r->floor_seconds * 1e6);
     write_number(file, "gb_per_second", r->bytes / seconds / 1e9);
     write_number(file, "gflop_per_second", 2 * r->instructions / seconds / 1e9);
+    write_number(file, "peak_bytes_per_second", r->target->bytes_per_second);
+    write_number(file, "peak_instructions_per_second", r->target->instructions_per_second);
     write_number(file, "error", r->error);
     fprintf(file, "\"wrong\": %s}", r->wrong ? "true" : "false");
 }

@@ -1,100 +1,89 @@
-"""The ops' benchmark inputs as PyTorch tensors, and how a call on them is timed."""
+"""The cases' problems as calls on PyTorch tensors, and how such a call is timed."""
 
-import dataclasses
+import functools
+import inspect
+import math
 import pathlib
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
+import typing
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import cases
 import torch
 
-sys.path.append(str(pathlib.Path(__file__).parents[1] / "tests"))
+import avkern
+
+sys.path.append(str(cases.ROOT / "tests"))
 from ops import definitions as definitions
-from ops.alias_free_snake.definition import kaiser_sinc_filter
 
 COLD_BYTES = 400 << 20
 
 
-@dataclasses.dataclass
 class Work:
-    """One call: forward, or with `wrt` the gradients of those inputs."""
+    """One call: forward, or the gradients of the inputs in `wrt`."""
 
-    op: str
-    make: Callable[[], Sequence[torch.Tensor]]
-    instructions: float = 0  # in one pass; a gradient is a pass
-    scalars: tuple[Any, ...] = ()
-    wrt: tuple[int, ...] = ()
-    dtype: torch.dtype = torch.float32
-    cropped: bool = False  # every input is a view with odd strides, at an odd address
+    def __init__(self, problem: cases.Problem) -> None:
+        self.problem = problem
+        self.op: str = problem["op"]
+        self.wrt = tuple(i for i, x in enumerate(problem["inputs"]) if x["trained"])
 
-    def but(self, **changes: Any) -> "Work":
-        return dataclasses.replace(self, **changes)
+    @functools.cached_property
+    def inputs(self) -> list[torch.Tensor | None]:
+        """In the op table's order, up to the last that is present."""
+        with tempfile.TemporaryDirectory() as folder:
+            path = pathlib.Path(folder, "inputs")
+            which = self.op, self.problem["spec"], self.problem["dtype"]
+            subprocess.run([cases.program("avkern-problems"), "write", *which, path], check=True)
+            with path.open("rb") as file:
+                inputs = [x["dtype"] and read_tensor(file, x) for x in self.problem["inputs"]]
+        while inputs[-1] is None:
+            inputs.pop()
+        return inputs
 
-    def tensors(self) -> list[torch.Tensor]:
-        tensors = [t.to(self.dtype) for t in self.make()]
-        if not self.cropped:
-            return tensors
-        return [torch.nn.functional.pad(t, (1, 2))[..., 1:-2] for t in tensors]
+    def fresh_inputs(self) -> list[torch.Tensor | None]:
+        def copy(x: torch.Tensor) -> torch.Tensor:
+            if cases.settings(self.problem).get("cropped") == "1":
+                return torch.nn.functional.pad(x, (1, 2))[..., 1:-2]
+            return x.clone()
 
+        return [
+            None if x is None else copy(x).requires_grad_(i in self.wrt)
+            for i, x in enumerate(self.inputs)
+        ]
 
-def pair(*shape: int) -> Callable[[], list[torch.Tensor]]:
-    return lambda: [torch.randn(shape), torch.randn(shape)]
-
-
-def motion(planes: int, height: int, width: int, reach: float) -> torch.Tensor:
-    knots = torch.randn(1, planes, height // 32, width // 32)
-    return reach * torch.nn.functional.interpolate(knots, (height, width), mode="bilinear")
-
-
-def sepconv(n: int, c: int, h: int, w: int, k: int) -> Work:
-    def make() -> list[torch.Tensor]:
-        taps = [torch.randn(n, k, h, w).softmax(1) for _ in range(2)]
-        return [torch.rand(n, c, h + k - 1, w + k - 1), *taps]
-
-    return Work("sepconv", make, n * c * h * w * k * (k + 1))
-
-
-def volume(op: str, n: int, c: int, h: int, w: int) -> Work:
-    return Work(op, pair(n, c, h, w), n * c * h * w * (162 if op == "costvol" else 81))
-
-
-def snake(n: int, c: int, t: int) -> Work:
-    def make() -> list[torch.Tensor]:
-        filters = [kaiser_sinc_filter() for _ in range(2)]
-        return [torch.randn(n, c, t), 0.3 * torch.randn(c), 0.3 * torch.randn(c), *filters]
-
-    return Work("alias_free_snake", make, 32 * n * c * t)
-
-
-def balancer(shape: tuple[int, ...], dim: int) -> Work:
-    def make() -> list[torch.Tensor]:
-        each = [size if d == dim % len(shape) else 1 for d, size in enumerate(shape)]
-        x = torch.randn(shape) * (0.3 + 1.4 * torch.rand(each)) + 0.3 * torch.randn(each)
-        return [x, torch.randn(shape)]
-
-    return Work("balancer_backward", make, scalars=(-0.1, 0.1, 0.8, 1.2, 0.04, dim))
+    def keywords(self) -> dict[str, Any]:
+        """The spec's settings that the public function takes by name."""
+        function, settings = getattr(avkern, self.op), cases.settings(self.problem)
+        hints = typing.get_type_hints(function)
+        operands = len(self.inputs)
+        names = list(inspect.signature(function).parameters)[operands:]
+        for scalar in self.problem["scalars"]:
+            if scalar not in names and float(settings.get(scalar, 0)):
+                raise ValueError(f"avkern.{self.op} has no argument for the setting {scalar}")
+        absent = {x["name"] for x in self.problem["inputs"] if not x["dtype"]}
+        return {
+            name: argument(hints[name], settings[name])
+            for name in names
+            if name in settings and name not in absent
+        }
 
 
-def denoise(*shape: int) -> Work:
-    return Work("denoise_step", pair(*shape), scalars=(0.9,))
+def argument(annotation: Any, setting: str) -> Any:
+    """A choice among words is numbered in C, in the order of its annotation."""
+    if typing.get_origin(annotation) is typing.Literal:
+        return typing.get_args(annotation)[int(setting)]
+    return annotation(int(setting)) if annotation in (int, bool) else float(setting)
 
 
-def softsplat(c: int, h: int, w: int, mode: str) -> Work:
-    def make() -> list[torch.Tensor]:
-        metric = [torch.randn(1, 1, h, w)] if mode == "soft" else []
-        return [torch.randn(1, c, h, w), motion(2, h, w, 8), *metric]
-
-    return Work("softsplat", make, scalars=(mode,) if mode == "soft" else ())
-
-
-def adacof(h: int, w: int) -> Work:
-    def make() -> list[torch.Tensor]:
-        offsets = [motion(25, h, w, 3) for _ in range(2)]
-        return [torch.randn(1, 3, h + 4, w + 4), torch.randn(1, 25, h, w), *offsets]
-
-    return Work("adacof", make)
+def read_tensor(file: typing.BinaryIO, operand: dict[str, Any]) -> torch.Tensor:
+    dtype = getattr(torch, operand["dtype"])
+    data = bytearray(file.read(math.prod(operand["shape"]) * dtype.itemsize))
+    return torch.frombuffer(data, dtype=dtype).view(operand["shape"]).to(torch.get_default_device())
 
 
 def on_gpu() -> bool:
@@ -121,16 +110,15 @@ def microseconds(calls: Sequence[Callable[[], Any]]) -> float:
     return statistics.median(lap() for _ in range(3 if lap() > 2e4 else 7))
 
 
-def bind(function: Callable[..., torch.Tensor], work: Work) -> tuple[Callable[[], Any], int]:
-    """A call on fresh inputs, and the bytes that it must move."""
-    inputs = [t.requires_grad_(i in work.wrt) for i, t in enumerate(work.tensors())]
-    output = function(*inputs, *work.scalars)
-    read = 0 if work.op == "denoise_step" and work.wrt else sum(t.nbytes for t in inputs)
-    moved = read + output.nbytes + sum(inputs[i].nbytes for i in work.wrt)
+def bind(function: Callable[..., torch.Tensor], work: Work) -> Callable[[], Any]:
+    """A call on inputs of its own."""
+    inputs = work.fresh_inputs()
+    forward = functools.partial(function, *inputs, **work.keywords())
     if not work.wrt:
-        return lambda: function(*inputs, *work.scalars), moved
+        return forward
+    output = forward()
     grad, wanted = torch.randn_like(output), [inputs[i] for i in work.wrt]
-    return lambda: torch.autograd.grad(output, wanted, grad, retain_graph=True), moved
+    return lambda: torch.autograd.grad(output, wanted, grad, retain_graph=True)
 
 
 class Machine:
@@ -152,9 +140,7 @@ class Machine:
 
     def time(self, function: Callable[..., torch.Tensor], work: Work) -> tuple[float, float]:
         """The call's time with cold caches, and its floor."""
-        first, moved = bind(function, work)
-        calls = [first] + [bind(function, work)[0] for _ in range(min(15, COLD_BYTES // moved))]
-        passes = 52 / 32 if work.op == "alias_free_snake" and work.wrt else max(len(work.wrt), 1)
-        instructions = 0 if work.op == "sepconv" and on_gpu() else work.instructions * passes
+        moved, instructions = work.problem["bytes"], work.problem["instructions"]
+        calls = [bind(function, work) for _ in range(1 + min(15, int(COLD_BYTES // moved)))]
         floor = max(moved / self.bandwidth, instructions / self.peak)
         return microseconds(calls * (-(-4 // len(calls)) if on_gpu() else 1)), floor

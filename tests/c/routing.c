@@ -20,7 +20,8 @@ void check_benchmark_kernels(avk_context *context, device_kind kind) {
                       "%s: \"%s\" needs a name, and its kernels'", definition->op, row->text);
             const char *const named[] = {
                 [ON_H100] = row->cuda,
-                [ON_GEFORCE] = row->geforce ? row->geforce : row->cuda,
+                [ON_GEFORCE] = kernel_on_geforce(row),
+                [ON_TURING] = kernel_on_turing(row),
                 [ON_OPENCL] = row->opencl,
                 /* The description ends with the instruction set. */
                 [ON_CPU] = kind == ON_CPU ? strrchr(device.description, ' ') + 1 : NULL,

@@ -4,7 +4,7 @@
 
 #include "tests/c/support.h"
 
-typedef enum device_kind { ON_H100, ON_GEFORCE, ON_OPENCL, ON_CPU } device_kind;
+typedef enum device_kind { ON_H100, ON_GEFORCE, ON_TURING, ON_OPENCL, ON_CPU } device_kind;
 
 /* Each benchmark row gets the kernel that it names for this kind of device. */
 void check_benchmark_kernels(avk_context *context, device_kind kind);

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "tests/kit/spec.h"
+
 const op_case *case_of(const avk_op *op) {
 #define CASE_ADDRESS(name) &name##_case,
     static const op_case *const cases[] = {AVK_FOR_EACH_OP(CASE_ADDRESS)};
@@ -47,6 +49,11 @@ unsigned tag_named(const char *name) {
     for (size_t i = 0; i < sizeof tags / sizeof *tags; i++)
         if (!strcmp(name, tags[i].name)) return tags[i].tag;
     return 0;
+}
+
+void spec_of_row(char *to, const tagged_spec *row, int variant, bool on_cpu) {
+    spec_append(to, row->text, variant);
+    if (on_cpu && row->on_cpu) spec_append(to, row->on_cpu, 0);
 }
 
 void allow_roundings(problem *allowed, double roundings) {

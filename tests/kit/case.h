@@ -41,9 +41,10 @@ typedef struct tagged_spec {
     double goal; /* SWEEP: the multiple of the floor that the nearest benchmark row reaches */
     /* BENCHMARK: the row's name, and the words that make it smaller for a CPU. */
     const char *name, *on_cpu;
-    /* BENCHMARK: the kernel that it must get on an H100, on a GeForce card if that is another, and
-     * on OpenCL. On a CPU it must get the widest instruction set's. */
-    const char *cuda, *geforce, *opencl;
+    /* BENCHMARK: the kernel that it must get on an H100 and on OpenCL; on a GeForce card from the
+     * RTX 30 series on, if that is not the H100's; and on Turing, if that is another again. On a
+     * CPU it must get the widest instruction set's. */
+    const char *cuda, *opencl, *geforce, *turing;
 } tagged_spec;
 
 typedef struct op_case {
@@ -81,6 +82,23 @@ const tagged_spec *next_spec(const op_case *definition, unsigned tags, const tag
 
 /* A tag by its name in lower case; 0 if there is none. */
 unsigned tag_named(const char *name);
+
+/* Appends one variant of a row to `to`, which holds MAX_SPEC bytes. */
+void spec_of_row(char *to, const tagged_spec *row, int variant, bool on_cpu);
+
+static inline const char *kernel_on_geforce(const tagged_spec *row) {
+    return row->geforce ? row->geforce : row->cuda;
+}
+
+static inline const char *kernel_on_turing(const tagged_spec *row) {
+    return row->turing ? row->turing : kernel_on_geforce(row);
+}
+
+/* The instructions that count towards a call's floor. */
+static inline double floor_instructions(const op_case *definition, const avk_plan *plan,
+                                        bool on_gpu) {
+    return on_gpu && definition->fits_matrix_units ? 0 : plan->instructions;
+}
 
 static inline avk_dtype dtype_of(const tagged_spec *spec) {
     return spec->dtype ? spec->dtype : AVK_FLOAT32;

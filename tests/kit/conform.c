@@ -17,7 +17,8 @@ typedef struct campaign {
     trial_memory memory;
     int problems, turn;
     int runs_of[MAX_KERNELS][TYPES];
-    problem given, exact, allowed;
+    problem given, exact;
+    problem tolerated;     /* each output element's error bound */
     problem on_cpu, first; /* float64 copies of earlier results for the same problem */
 } campaign;
 
@@ -52,10 +53,23 @@ static const struct {
     [AVK_FLOAT64] = {0x1p-53, DBL_MIN, DBL_MAX},
 };
 
-static double tolerance(const campaign *s, int type, double exact, double allowed) {
-    if (s->given.dtype == AVK_FLOAT64)
-        allowed *= 2 * 0x1p-53 / ROUNDOFF; /* the reference errs too */
-    return allowed + formats[type].roundoff * (fabs(exact) + allowed) + formats[type].smallest;
+/* Adds the rounding on store to the error that the case allows before it. */
+static void find_tolerances(campaign *s) {
+    s->definition->allow(&s->exact, &s->tolerated);
+    /* In float64 the reference errs too. */
+    const double scale = s->given.dtype == AVK_FLOAT64 ? 2 * 0x1p-53 / ROUNDOFF : 1;
+    FOR_EACH_OPERAND(operand, s->given.op) {
+        const avk_tensor *got = tensor_in(s->given.desc, operand);
+        const double *exact = tensor_in(s->exact.desc, operand)->data;
+        double *bound = tensor_in(s->tolerated.desc, operand)->data;
+        const int type = got->dtype;
+        for (int64_t i = 0, count = operand->is_output ? avk_element_count(got) : 0; i < count;
+             i++) {
+            const double allowed = bound[i] * scale;
+            bound[i] = allowed + formats[type].roundoff * (fabs(exact[i]) + allowed) +
+                       formats[type].smallest;
+        }
+    }
 }
 
 /* The error as a share of the tolerance. A non-finite result is right where one is due. */
@@ -79,12 +93,12 @@ static void describe_miss(trial *t, const avk_operand *operand, const avk_tensor
 static bool check_output(campaign *s, trial *t, const avk_operand *operand) {
     const avk_tensor *got = tensor_in(s->given.desc, operand);
     const double *exact = tensor_in(s->exact.desc, operand)->data;
-    const double *allowed = tensor_in(s->allowed.desc, operand)->data;
+    const double *bound = tensor_in(s->tolerated.desc, operand)->data;
     const double *on_cpu = tensor_in(s->on_cpu.desc, operand)->data;
     const int64_t count = avk_element_count(got);
+    double worst = 0;
     for (int64_t i = 0; i < count; i++) {
-        const double value = value_at(got, i),
-                     tolerated = tolerance(s, got->dtype, exact[i], allowed[i]);
+        const double value = value_at(got, i), tolerated = bound[i];
         const double share = share_of(value, exact[i], tolerated, got->dtype);
         if (!(share <= 1)) {
             describe_miss(t, operand, got, i, "the reference", exact[i], tolerated);
@@ -94,8 +108,9 @@ static bool check_output(campaign *s, trial *t, const avk_operand *operand) {
             describe_miss(t, operand, got, i, "the CPU", on_cpu[i], 2 * tolerated);
             return false;
         }
-        if (s->given.dtype == AVK_FLOAT32) s->tally.worst = fmax(s->tally.worst, share);
+        if (share > worst) worst = share;
     }
+    if (s->given.dtype == AVK_FLOAT32) s->tally.worst = fmax(s->tally.worst, worst);
     const double most = spec_number(&s->given, "l2", 0);
     if (most == 0 || s->given.dtype != AVK_FLOAT32) return true;
     const double error = relative_error(got, tensor_in(s->exact.desc, operand));
@@ -198,25 +213,30 @@ static void test_kernel(campaign *s, int index, const char *kernel) {
 static void test_problem(campaign *s) {
     s->exact = problem_widened(&s->given);
     problem_solve(&s->exact);
-    s->allowed = problem_widened(&s->given);
-    s->definition->allow(&s->exact, &s->allowed);
+    s->tolerated = problem_widened(&s->given);
+    find_tolerances(s);
     s->on_cpu = problem_widened(&s->given);
     s->first = problem_widened(&s->given);
     must(avk_run(cpu_context(), s->given.op, s->given.desc, NULL));
     keep_outputs(&s->on_cpu, &s->given);
 
-    const char *kernel;
-    for (int index = 0; (kernel = avk_kernel_name(s->context, s->given.op, index)); index++)
-        if (selected("AVK_TEST_KERNEL", kernel)) test_kernel(s, index, kernel);
     /* Whatever its kernels decline, a device takes every problem, but for float64 on OpenCL. */
-    avk_plan plan = {.size = sizeof plan};
+    avk_plan plan = {.size = sizeof plan, .kernel = ""};
     if (avk_query(s->context, s->given.op, s->given.desc, NULL, &plan) != AVK_OK) {
         trial t = {.kernel = "any"};
         snprintf(t.fault, sizeof t.fault, "%s", avk_last_error());
         report(s, &t);
     }
+    const char *kernel;
+    for (int index = 0; (kernel = avk_kernel_name(s->context, s->given.op, index)); index++) {
+        /* The reference has just solved this, with the loops that it has for every type. So it
+         * needs one problem in each type, and those that the library gives it. */
+        const bool redundant = !strcmp(kernel, "reference") && strcmp(kernel, plan.kernel) != 0 &&
+                               s->runs_of[index][s->given.dtype];
+        if (!redundant && selected("AVK_TEST_KERNEL", kernel)) test_kernel(s, index, kernel);
+    }
     problem_free(&s->exact);
-    problem_free(&s->allowed);
+    problem_free(&s->tolerated);
     problem_free(&s->on_cpu);
     problem_free(&s->first);
 }

@@ -23,7 +23,7 @@ typedef struct block {
     bool on_host;
     char *before, *after;
     avk_tensor memory;
-    avk_tensor *kept; /* lends the memory, if set */
+    kept_block *kept; /* lends the memory, if set */
 } block;
 
 typedef struct scene {
@@ -78,14 +78,38 @@ static size_t reserve(scene *s, const trial *t, int slot, bool on_host, size_t b
 
 typedef enum direction { TO_IMAGE, FROM_IMAGE } direction;
 
+/* Inlined for each size, so that an element is one move and not a call. */
+static inline void copy_row(char *to, int64_t to_step, const char *from, int64_t from_step,
+                            int64_t count, size_t size) {
+    for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step, from + i * from_step, size);
+}
+
+static void move_row(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
+                     int64_t size) {
+    if (to_step == size && from_step == size)
+        memcpy(to, from, (size_t)(count * size));
+    else if (size == 2)
+        copy_row(to, to_step, from, from_step, count, 2);
+    else if (size == 4)
+        copy_row(to, to_step, from, from_step, count, 4);
+    else
+        copy_row(to, to_step, from, from_step, count, 8);
+}
+
 static void move_elements(direction way, char *image, const avk_tensor *laid, char *dense) {
-    const size_t size = avk_dtype_size(laid->dtype);
-    const int64_t count = avk_element_count(laid);
+    const int64_t size = (int64_t)avk_dtype_size(laid->dtype), count = avk_element_count(laid);
+    int last = laid->rank - 1;
+    while (last > 0 && laid->shape[last] == 1) last--;
+    const int64_t length = last < 0 ? 1 : laid->shape[last],
+                  step = last < 0 ? size : laid->strides[last] * size;
     int64_t index[AVK_MAX_RANK] = {0}, place = 0;
-    for (int64_t i = 0; i < count; i++, dense += size) {
-        char *element = image + laid->offset + (size_t)place * size;
-        memcpy(way == TO_IMAGE ? element : dense, way == TO_IMAGE ? dense : element, size);
-        for (int d = laid->rank - 1; d >= 0; d--) {
+    for (int64_t i = 0; i < count; i += length, dense += length * size) {
+        char *row = image + laid->offset + place * size;
+        if (way == TO_IMAGE)
+            move_row(row, step, dense, size, length, size);
+        else
+            move_row(dense, size, row, step, length, size);
+        for (int d = last - 1; d >= 0; d--) {
             place += laid->strides[d];
             if (++index[d] < laid->shape[d]) break;
             place -= laid->strides[d] * laid->shape[d];
@@ -122,19 +146,26 @@ static avk_tensor image_of(const block *b, char *image) {
     return avk_host_tensor(image, AVK_FLOAT16, 1, (int64_t[]){(int64_t)b->bytes / 2});
 }
 
+static void free_block(avk_context *context, kept_block *b) {
+    avk_free(context, &b->memory);
+    free(b->images);
+}
+
 /* Allocates the blocks that are not yet, and points the descriptor into them. */
 static void allocate(scene *s, avk_context *context, const problem *p) {
     for (block *b = s->blocks; b < s->blocks + MAX_BLOCKS; b++) {
         if (!b->bytes || b->before) continue;
-        b->before = memset(must_alloc(b->bytes), POISON, b->bytes);
-        b->after = must_alloc(b->bytes);
         const int64_t halves = (int64_t)b->bytes / 2;
-        avk_tensor *owner = b->kept ? b->kept : &b->memory;
-        if (owner->shape[0] < halves) {
-            avk_free(context, owner);
-            must(avk_alloc(b->on_host ? cpu_context() : context, AVK_FLOAT16, 1, &halves, owner));
+        kept_block own = {0}, *owner = b->kept ? b->kept : &own;
+        if (owner->memory.shape[0] < halves) {
+            free_block(context, owner);
+            must(avk_alloc(b->on_host ? cpu_context() : context, AVK_FLOAT16, 1, &halves,
+                           &owner->memory));
+            owner->images = must_alloc(2 * b->bytes);
         }
-        b->memory = *owner;
+        b->before = memset(owner->images, POISON, b->bytes);
+        b->after = b->before + b->bytes;
+        b->memory = owner->memory;
         b->memory.shape[0] = halves;
     }
     const avk_operand *operand;
@@ -228,16 +259,14 @@ outcome trial_run(trial *t, avk_context *context, trial_memory *kept, problem *p
     arrange(&s, t, p);
     allocate(&s, context, p);
     const outcome result = play(&s, t, context, p);
-    for (block *b = s.blocks; b < s.blocks + MAX_BLOCKS; b++) {
-        if (!b->kept) avk_free(b->on_host ? cpu_context() : context, &b->memory);
-        free(b->before);
-        free(b->after);
-    }
+    for (block *b = s.blocks; b < s.blocks + MAX_BLOCKS; b++)
+        if (!b->kept)
+            free_block(b->on_host ? cpu_context() : context, &(kept_block){b->memory, b->before});
     free(s.desc);
     return result;
 }
 
 void trial_memory_free(avk_context *context, trial_memory *kept) {
-    avk_free(context, &kept->operands);
-    avk_free(context, &kept->workspace);
+    free_block(context, &kept->operands);
+    free_block(context, &kept->workspace);
 }

@@ -30,9 +30,14 @@ typedef struct trial {
     char fault[512];
 } trial;
 
-/* Device memory that trials reuse, since a GPU takes longer to allocate it than to run them. */
+typedef struct kept_block {
+    avk_tensor memory;
+    char *images; /* room on the host for two copies of it */
+} kept_block;
+
+/* Memory that trials reuse, since allocating it takes longer than running them. */
 typedef struct trial_memory {
-    avk_tensor operands, workspace;
+    kept_block operands, workspace;
 } trial_memory;
 
 typedef enum outcome { TRIAL_RAN, TRIAL_DECLINED, TRIAL_FAILED } outcome;

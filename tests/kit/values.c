@@ -136,6 +136,9 @@ void convert_values(const avk_tensor *to, const avk_tensor *from) {
 double relative_error(const avk_tensor *got, const avk_tensor *exact) {
     const int64_t count = avk_element_count(exact);
     double error = 0, size = 0;
+#ifdef _OPENMP
+#pragma omp parallel for reduction(+ : error, size) if (count > 1 << 22)
+#endif
     for (int64_t i = 0; i < count; i++) {
         const double want = value_at(exact, i), miss = value_at(got, i) - want;
         error += miss * miss;

@@ -3,6 +3,9 @@
 On float64 tensors a definition is the truth. In narrower types it is a peer to race. It has the
 name and the leading arguments of the function in `avkern`. An op's first problem goes through every
 generic test, and passes all of its tensors; the others are for its options and their defaults.
+
+A module may also have `for_compiler(definition, trained)`, which gives the benchmark the form that
+`torch.compile` does best with, or None.
 """
 
 import importlib

@@ -32,4 +32,9 @@ def adacof(x, weight, offset_y, offset_x, dilation=1):
     return out
 
 
+def for_compiler(definition, trained):
+    """It takes minutes to compile."""
+    return None
+
+
 PROBLEMS = [Problem(adacof, lambda n, w: [(n, 2, 6, w + 2), *[(n, 4, 4, w)] * 3], (2,), trained=4)]

@@ -66,7 +66,8 @@ static void allow(const problem *exact, problem *allowed) {
     "N=1/1/1/1/1/1/1/1/16 C=1/3/4/3/3/3/4/4/3 H=720/720/720/720/720/720/719/256/128 "              \
     "W=1280/1280/1280/1280/1280/1280/1279/448/128 I=51/51/51/5/13/31/51/51/51 "                    \
     "J=51/51/51/5/13/31/51/51/51 values=frame"
-#define KERNELS(on_geforce) .cuda = "wgmma", .geforce = (on_geforce), .opencl = "tiles"
+#define KERNELS(on_geforce)                                                                        \
+    .cuda = "wgmma", .geforce = (on_geforce), .turing = "tiled", .opencl = "tiles"
 
 static const tagged_spec specs[] = {
     {"N=2 C=3 H=11 W=36 I=13 J=13", CONFORM | SMOKE},

@@ -14,6 +14,17 @@ def sepconv(x, ver, hor):
     return out
 
 
+def as_one_expression(x, ver, hor):
+    windows = x.unfold(2, ver.shape[1], 1).unfold(3, hor.shape[1], 1)
+    down, across = (taps.permute(0, 2, 3, 1)[:, None] for taps in (ver, hor))
+    return (windows * down[..., None] * across[..., None, :]).sum((-1, -2))
+
+
+def for_compiler(definition, trained):
+    """This form compiles to far better code, but x's gradient holds every window in memory."""
+    return None if 0 in trained else as_one_expression
+
+
 PROBLEMS = [
     Problem(sepconv, lambda n, w: [(n, 3, 6, w + 4), (n, 3, 4, w), (n, 5, 4, w)], trained=3)
 ]

@@ -31,6 +31,17 @@ def correlation(one, two, radius=4):
     )
 
 
+def costvol_as_one_expression(one, two, radius=4):
+    side = 2 * radius + 1
+    windows = F.pad(two, [radius] * 4).unfold(2, side, 1).unfold(3, side, 1)
+    return (one[:, :, None, None] - windows.permute(0, 1, 4, 5, 2, 3)).abs().mean(1).flatten(1, 2)
+
+
+def for_compiler(definition, trained):
+    """That form compiles to far better code."""
+    return costvol_as_one_expression if definition is costvol else definition
+
+
 PROBLEMS = [
     Problem(costvol, images(3, 3), (2,), trained=2),
     Problem(costvol, images(3, 3), trained=2),
