@@ -42,6 +42,9 @@ static avk_status read_limits(avk_cl_device *device) {
     device->local_limit = (int64_t)local;
     device->buffer_limit = buffer;
     device->rounds_division = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+    int64_t subnormals = (floats & CL_FP_DENORM) != 0;
+    AVK_TRY(cap("AVK_OPENCL_SUBNORMALS", 0, &subnormals));
+    device->flushes = !subnormals;
     AVK_TRY(cap("AVK_OPENCL_MAX_GROUP", 1, &device->group_limit));
     return cap("AVK_OPENCL_MAX_LOCAL", AVK_CL_LOCAL_PER_ITEM, &device->local_limit);
 }

@@ -72,9 +72,10 @@ static avk_status compile(const avk_cl_device *device, const build *b, cl_progra
     const avk_cl_program *program = b->program;
     char options[1024];
     int used = snprintf(options, sizeof options,
-                        "-cl-std=CL1.2 -w -cl-single-precision-constant %s -DAVK_FLOAT32=%d "
+                        "-cl-std=CL1.2 -w -cl-single-precision-constant %s %s -DAVK_FLOAT32=%d "
                         "-DAVK_FLOAT16=%d -DAVK_BFLOAT16=%d -DAVK_FLOAT64=%d -DDTYPE=%d -DGROUP=%d",
                         device->rounds_division ? "-cl-fp32-correctly-rounded-divide-sqrt" : "",
+                        device->flushes ? "-cl-denorms-are-zero -DFLUSHES=1" : "-DFLUSHES=0",
                         AVK_FLOAT32, AVK_FLOAT16, AVK_BFLOAT16, AVK_FLOAT64, b->dtype,
                         (int)group_bound(device, program));
     for (const avk_cl_constant *c = program->constants; c && c->name; c++) {

@@ -187,14 +187,19 @@ INLINE bool within(int at, int size) {
     return (uint)at < (uint)size;
 }
 
-// OpenCL 1.2 has no such atomic. NVIDIA's compiler takes its own instruction inline.
-INLINE void add_atomically(__global float *sum, float term) {
-#ifdef __NV_CL_C_VERSION
-    __asm__ volatile("red.global.add.f32 [%0], %1;" ::"l"(sum), "f"(term) : "memory");
-#else
+// OpenCL 1.2 has no atomic that adds floats.
+INLINE void add_by_exchange(__global float *sum, float term) {
     for (uint guess = 0, found;; guess = found) {
         found = atomic_cmpxchg((__global uint *)sum, guess, as_uint(as_float(guess) + term));
         if (found == guess) break;
     }
+}
+
+// NVIDIA's compiler takes its own instruction inline, which flushes subnormal terms and sums.
+INLINE void add_atomically(__global float *sum, float term) {
+#ifdef __NV_CL_C_VERSION
+    __asm__ volatile("red.global.add.f32 [%0], %1;" ::"l"(sum), "f"(term) : "memory");
+#else
+    add_by_exchange(sum, term);
 #endif
 }

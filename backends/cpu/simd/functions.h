@@ -44,7 +44,9 @@ INLINE vec vexp(vec x) {
     const vec bounded = vmin(splat(128), vmax(splat(-128), x)); /* in this order a NaN stays */
     const vec n = vround(bounded * log2_e), half = vround(n * 0.5f);
     const vec r = vfma(n, splat(-ln2_tail), vfma(n, splat(-ln2_head), bounded));
-    return polynomial(r, c, 7) * power_of_two(half) * power_of_two(n - half);
+    /* A mask of -infinity gives 0 without an underflow, which some processors are slow at. */
+    const vec mantissa = pick(below(x, splat(-104)), splat(0), polynomial(r, c, 7));
+    return mantissa * power_of_two(half) * power_of_two(n - half);
 }
 
 #endif

@@ -14,7 +14,8 @@
 #define FOR_ISA(name) WITH(JOIN, AVK_ISA, name)
 
 /* Defines this build's kernel for `op`. `body` is a void function of the call, whose operands have
- * unit rows. The other arguments set `accepts` and `workspace`. */
+ * unit rows. `subnormals` may be an expression of `call`. The other arguments set `accepts` and
+ * `workspace`. */
 #define DEFINE_KERNEL(op, body, subnormals, ...)                                                   \
     static avk_status run_##op(const avk_call *call) {                                             \
         return avk_run_in_mode(subnormals, body, call);                                            \

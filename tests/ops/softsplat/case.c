@@ -1,10 +1,12 @@
+#include <float.h>
 #include <stdlib.h>
 
 #include "tests/kit/case.h"
 
 /* motion=converge sends every pixel to one spot, and motion=shrink each square of `reach` pixels.
- */
-#define DEFAULTS "N=1 C=3 H=11 W=20 metric=0 motion=rough reach=2"
+ * The metric is about `level`; `ramp` raises it by that much across the image, and `cliff` in its
+ * lower right quarter. */
+#define DEFAULTS "N=1 C=3 H=11 W=20 metric=0 motion=rough reach=2 level=0 ramp=0 cliff=0 spread=1"
 
 static double draw_converging(const void *argument, uint64_t seed, int64_t index) {
     const int64_t *shape = argument, height = shape[2], width = shape[3];
@@ -21,6 +23,15 @@ static double draw_shrinking(const void *argument, uint64_t seed, int64_t index)
     return (double)(shrunk - at) + random_uniform(seed, index);
 }
 
+static double draw_level(const void *argument, uint64_t seed, int64_t index) {
+    const problem *p = argument;
+    const int64_t *shape = tensor_named(p, "metric")->shape, height = shape[2], width = shape[3];
+    const int64_t y = index / width % height, x = index % width;
+    return spec_number(p, "level", 0) + spec_number(p, "ramp", 0) * (double)x / (double)width +
+           (2 * y >= height && 2 * x >= width ? spec_number(p, "cliff", 0) : 0) +
+           spec_number(p, "spread", 1) * random_normal(seed, index);
+}
+
 static void fill(problem *p) {
     const avk_tensor *flow = tensor_named(p, "flow");
     fill_normal(p, tensor_named(p, "input"), 0, 1);
@@ -33,6 +44,8 @@ static void fill(problem *p) {
         fill_motion(p, flow, spec_number(p, "reach", 0));
     if (spec_number(p, "mode", 0) == AVK_SPLAT_LINEAR)
         fill_uniform(p, tensor_named(p, "metric"), 0.1, 2);
+    else if (spec_number(p, "level", 0) != 0)
+        fill_with(p, tensor_named(p, "metric"), draw_level, p);
     else
         fill_normal(p, tensor_named(p, "metric"), 0, 1);
 }
@@ -83,6 +96,48 @@ static double divisor_of(const problem *p, int mode, const landing *at) {
     return eps == AVK_SPLAT_EPS_ADD ? at->weight + 1e-7 : fmax(at->weight, 1e-7);
 }
 
+/* What underflow may take from one term or weight. The rule `zero` can divide by a subnormal total,
+ * so there underflow must be gradual, or as good. The others divide by 1e-7 or more. */
+static double underflow_of(const problem *p) {
+    return spec_number(p, "eps", 0) == AVK_SPLAT_EPS_ZERO ? 4 * (double)FLT_TRUE_MIN : FLT_MIN;
+}
+
+/* What underflow may take from a pixel's total or from a share of it, relative to the divisor. */
+static double faintness_of(const problem *p, int mode, const landing *at) {
+    const double lost = (at->hits + 1) * underflow_of(p) / divisor_of(p, mode, at);
+    return mode < AVK_SPLAT_LINEAR ? 0 : lost < 0.5 ? 2 * lost : INFINITY;
+}
+
+static void add_to(const avk_tensor *t, int64_t index, double term) {
+    if (t->dtype) set_value(t, index, value_at(t, index) + term);
+}
+
+/* Adds underflow's part to the bounds of the output or of the input's gradient. */
+static void allow_underflow(const problem *exact, problem *allowed, int64_t n,
+                            const landing *landings) {
+    const avk_tensor *flow = tensor_named(exact, "flow"),
+                     *grad = tensor_named(exact, "grad_output");
+    const int mode = (int)spec_number(exact, "mode", 0);
+    const int64_t channels = tensor_named(exact, "input")->shape[1],
+                  pixels = flow->shape[2] * flow->shape[3];
+    if (mode < AVK_SPLAT_LINEAR) return;
+    for (int64_t pixel = 0; pixel < pixels; pixel++) {
+        const source s = source_at(exact, mode, n, pixel, flow);
+        for (int k = 0; k < (grad->dtype ? 4 : 1); k++) {
+            const int64_t to = grad->dtype ? s.to[k] : pixel;
+            if (to < 0) continue;
+            const double faintness = faintness_of(exact, mode, &landings[to]);
+            for (int64_t plane = n * channels; plane < (n + 1) * channels; plane++)
+                if (grad->dtype)
+                    add_to(tensor_named(allowed, "grad_input"), plane * pixels + pixel,
+                           faintness * fabs(value_at(grad, plane * pixels + to)));
+                else
+                    add_to(tensor_named(allowed, "output"), plane * pixels + pixel,
+                           faintness * (1 + 2 * landings[to].largest));
+        }
+    }
+}
+
 /* The flow's and the metric's gradients sum grad (input - output) / divisor over channels and
  * corners. */
 static void allow_pulls(const problem *exact, problem *allowed, int64_t n,
@@ -100,8 +155,12 @@ static void allow_pulls(const problem *exact, problem *allowed, int64_t n,
                 grad += fabs(value_at(&op->grad_output, (n * channels + c) * pixels + s.to[k]));
             const double pull = grad * 2 * at->largest / divisor_of(exact, (int)op->mode, at) *
                                 (2 * at->hits + (double)channels + 32) * ROUNDOFF;
-            by_flow += pull * s.weight;
-            by_weight += pull * s.share[k] * (op->mode == AVK_SPLAT_SOFT ? s.weight : 1);
+            const double slope = s.share[k] * (op->mode == AVK_SPLAT_SOFT ? s.weight : 1);
+            const double divisor = divisor_of(exact, (int)op->mode, at);
+            const double lost =
+                grad * (1 + 4 * at->largest) * faintness_of(exact, (int)op->mode, at);
+            by_flow += pull * s.weight + lost * (1 + s.weight / divisor);
+            by_weight += pull * slope + lost * (1 + slope / divisor);
         }
         for (int axis = 0; axis < 2 && bound->grad_flow.dtype; axis++)
             set_value(&bound->grad_flow, (2 * n + axis) * pixels + pixel, by_flow);
@@ -116,10 +175,11 @@ static void allow(const problem *exact, problem *allowed) {
     scale_magnitudes(tensor_named(allowed, "input"), 1);
     scale_magnitudes(tensor_named(allowed, "grad_output"), 1);
     problem_solve(allowed);
-    landing *landings = must_alloc((size_t)pixels * sizeof *landings);
+    const size_t bytes = (size_t)(input->shape[0] * pixels) * sizeof(landing);
+    landing *all = memset(must_alloc(bytes), 0, bytes);
     double most_hits = 0;
     for (int64_t n = 0; n < input->shape[0]; n++) {
-        memset(landings, 0, (size_t)pixels * sizeof *landings);
+        landing *landings = all + n * pixels;
         for (int64_t pixel = 0; pixel < pixels; pixel++) {
             const source s = source_at(exact, mode, n, pixel, flow);
             for (int k = 0; k < 4; k++) {
@@ -132,9 +192,11 @@ static void allow(const problem *exact, problem *allowed) {
         }
         if (tensor_named(exact, "grad_output")->dtype) allow_pulls(exact, allowed, n, landings);
     }
-    free(landings);
     scale_magnitudes(tensor_named(allowed, "output"), (2 * most_hits + 32) * ROUNDOFF);
     scale_magnitudes(tensor_named(allowed, "grad_input"), (2 * most_hits + 32) * ROUNDOFF);
+    for (int64_t n = 0; n < input->shape[0]; n++)
+        allow_underflow(exact, allowed, n, all + n * pixels);
+    free(all);
 }
 
 static bool unordered(const problem *p, const avk_operand *output) {
@@ -145,6 +207,7 @@ static bool unordered(const problem *p, const avk_operand *output) {
 }
 
 #define MODES " mode=0/1/2/3 metric=0/0/1/1"
+#define EXPONENTIAL "mode=3 metric=1 metric.type=float32 types=float32+bfloat16 "
 #define SUM "C=4 H=1088 W=1920 motion=smooth reach=8"
 #define SOFT "C=64 H=544 W=960 motion=smooth reach=8 mode=3 metric=1"
 
@@ -166,6 +229,19 @@ static const tagged_spec specs[] = {
     {"input.inf=1/0 metric.nan=0/1 deterministic=0/0/1/1 mode=3 metric=1"},
     {"input.scale=1e-20/1e15 deterministic=0/0/1/1 types=float32+bfloat16"},
     {"mode=3 metric=1 metric.scale=6 eps=0/1 deterministic=0/0/1/1 types=float32+bfloat16"},
+    /* Weights, totals and reciprocals near both ends of float32's range, and both in one image. */
+    {EXPONENTIAL "level=-84/-88/-94 eps=1 C=3/9 deterministic=0/0/0/1/1/1"},
+    {EXPONENTIAL "level=-86 eps=0/2"},
+    {EXPONENTIAL
+     "level=87.6 spread=0.1 reach=0.1 input.scale=0.2 eps=0/1/2 C=3/9 deterministic=0/0/0/1/1/1"},
+    {EXPONENTIAL "level=-96 ramp=176 H=5 W=90 eps=1/1/0/2 C=3/9"},
+    {EXPONENTIAL "level=-90 H=12 motion=converge eps=1 deterministic=0/1/0 C=3/3/9"},
+    {EXPONENTIAL "level=-88 H=40 W=70 reach=30 eps=1"},
+    {EXPONENTIAL "level=-88 cliff=150 motion=whole eps=1/0", FORWARD},
+    {EXPONENTIAL "level=-88 cliff=150 motion=whole eps=1/0 grad_flow=0", BACKWARD},
+    {"mode=2 metric=1 metric.scale=2e-37/1e37 eps=1 C=3/3/9/9 grad_metric=0 types=float32",
+     BACKWARD},
+    {"mode=2 metric=1 metric.scale=2e-37/1e37 eps=1 C=3/3/9/9 types=float32", FORWARD},
     {"N=70000/1/1 C=1/70000/1 H=1 W=1/1/70001 reach=1 deterministic=0/1 types=float32"},
     {"H=1/3 W=1/3 reach=1"},
     {"N=2 flow.broadcast=1/12"},

@@ -1,8 +1,10 @@
 /* softsplat's gradients, gathered from each source pixel's four corners:
- *     grad_input[c] = weight (sum of share gain grad[c])
- *     pull          = gain (sum over c of grad[c] input[c] - drag)
+ *     grad_input[c] = sum of grad[c] share weight / divisor
+ *     pull          = (sum over c of grad[c] input[c] - drag) / divisor
  * The weight's gradient is the sum of share x pull, and the flow's follows from the shares' slopes.
- * forward.c computes gain and drag; in the mode `sum` they are 1 and 0. An item is a row. */
+ * forward.c computes divisor and drag; in the mode `sum` they are 1 and 0. An item is a row.
+ *
+ * weight / divisor may overflow at a corner whose share is 0, so the share always comes first. */
 #include "backends/cpu/ops/softsplat/softsplat.h"
 
 typedef struct job {
@@ -58,11 +60,14 @@ static void do_vector(const job *j, int64_t n, int64_t y, int64_t x) {
     const bool divides = op->mode != AVK_SPLAT_SUM;
     const landing l = landing_of(&op->flow, n, y, x);
     const vec weight = weight_of(&j->splat, n, y, x);
-    vec gains[CORNERS], factors[CORNERS], dots[CORNERS];
+    reciprocal gains[CORNERS];
+    vec factors[CORNERS], dots[CORNERS];
     UNROLLED(k, CORNERS) {
         const vec share = l.down.shares[k >> 1] * l.across.shares[k & 1];
-        gains[k] = divides ? gather(&j->splat.gain, n, 0, &l, k) : splat(1);
-        factors[k] = pick(l.inside[k], share * (gains[k] * weight), splat(0));
+        gains[k] = divides ? reciprocal_of(pick(l.inside[k],
+                                                gather(&j->splat.divisors, n, 0, &l, k), splat(1)))
+                           : (reciprocal){.scale = splat(1), .rest = splat(1)};
+        factors[k] = pick(l.inside[k], divided(share * weight, gains[k]), splat(0));
         dots[k] = divides && j->splat.grad ? -gather(&j->splat.drag, n, 0, &l, k) : splat(0);
     }
     for (int64_t c = 0; c < op->input.shape[1]; c++) {
@@ -78,11 +83,13 @@ static void do_vector(const job *j, int64_t n, int64_t y, int64_t x) {
     vec by_x = splat(0), by_y = splat(0), by_metric = splat(0);
     UNROLLED(k, CORNERS) {
         const vec tall = l.down.shares[k >> 1], wide = l.across.shares[k & 1];
-        const vec pull = dots[k] * (gains[k] * weight);
-        const vec by_weight = op->mode == AVK_SPLAT_SOFT ? pull : dots[k] * gains[k];
-        by_x = add_where(l.inside[k], by_x, pull * (k & 1 ? tall : -tall));
-        by_y = add_where(l.inside[k], by_y, pull * (k >> 1 ? wide : -wide));
-        by_metric = add_where(l.inside[k], by_metric, by_weight * (tall * wide));
+        const vec slope_x = divided((k & 1 ? tall : -tall) * weight, gains[k]);
+        const vec slope_y = divided((k >> 1 ? wide : -wide) * weight, gains[k]);
+        const vec slope_metric =
+            op->mode == AVK_SPLAT_SOFT ? factors[k] : divided(tall * wide, gains[k]);
+        by_x = add_where(l.inside[k], by_x, dots[k] * slope_x);
+        by_y = add_where(l.inside[k], by_y, dots[k] * slope_y);
+        by_metric = add_where(l.inside[k], by_metric, dots[k] * slope_metric);
     }
     put_if_wanted(&op->grad_flow, n, 0, y, x, by_x);
     put_if_wanted(&op->grad_flow, n, 1, y, x, by_y);
@@ -97,7 +104,7 @@ static void do_rows(const void *argument, int64_t begin, int64_t end, int thread
         for (int64_t x = 0; x < width; x += LANES) do_vector(j, item / height, item % height, x);
 }
 
-/* The workspace holds gain and drag, and then what the splat needs. */
+/* The workspace holds the divisors and drag, and then what the splat needs. */
 static size_t plane_bytes(const avk_tensor *input) {
     const int64_t pixels = avk_element_count(input) / input->shape[1];
     return (size_t)avk_round_up(pixels * (int64_t)sizeof(float), AVK_ALIGNMENT);
@@ -113,12 +120,17 @@ static void backward(const avk_call *call) {
     enum { COST_PER_ELEMENT = 12 };
     const avk_softsplat_backward_desc *op = call->desc;
     const int64_t *shape = op->input.shape;
-    job j = {op, {&op->input, &op->flow, &op->metric, op->mode, op->eps}};
+    job j = {.op = op,
+             .splat = {.input = &op->input,
+                       .flow = &op->flow,
+                       .metric = &op->metric,
+                       .mode = op->mode,
+                       .eps = op->eps}};
     if (op->mode != AVK_SPLAT_SUM) {
         const int64_t plane[] = {shape[0], 1, shape[2], shape[3]};
         const size_t bytes = plane_bytes(&op->input);
         char *memory = call->workspace;
-        j.splat.gain = avk_host_tensor(memory, AVK_FLOAT32, 4, plane);
+        j.splat.divisors = avk_host_tensor(memory, AVK_FLOAT32, 4, plane);
         j.splat.drag = avk_host_tensor(memory + bytes, AVK_FLOAT32, 4, plane);
         if (avk_present(&op->grad_flow) || avk_present(&op->grad_metric))
             j.splat.grad = &op->grad_output;
@@ -135,5 +147,6 @@ static bool accepts(const avk_call *call) {
            avk_max(grad->strides[2], grad->shape[3]) <= INT32_MAX / grad->shape[2];
 }
 
-DEFINE_KERNEL(softsplat_backward, backward, AVK_FLUSH_SUBNORMALS, .accepts = accepts,
-              .workspace = workspace);
+DEFINE_KERNEL(softsplat_backward, backward,
+              subnormals_with(&((const avk_softsplat_backward_desc *)call->desc)->metric),
+              .accepts = accepts, .workspace = workspace);

@@ -3,8 +3,8 @@
  *
  * scatter.h gives the tiling. A band is filled once for the weights and once for each cell's worth
  * of channels, and divided as it is written. The backward pass splats in the same way, but keeps
- * only this of each target pixel:
- *     gain = 1 / divisor        drag = sum over c of grad[c] output[c] */
+ * only two numbers for each target pixel:
+ * its divisor, and drag = sum over c of grad[c] output[c]. */
 #include "backends/cpu/ops/softsplat/softsplat.h"
 #include "core/ops/softsplat.h"
 
@@ -91,7 +91,7 @@ static void keep_totals(const job *j, const band *b, int64_t r, float *totals) {
         from_cells(sums, QUAD, cell_of(b, QUAD, r, x));
         store(totals + x, sums[0]);
         if (s->output) continue;
-        put_until(row_of(&s->gain, b->n, 0, b->top + r), x, width, 1 / divisor_of(s->eps, sums[0]));
+        put_until(row_of(&s->divisors, b->n, 0, b->top + r), x, width, divisor_of(s->eps, sums[0]));
         put_until(row_of(&s->drag, b->n, 0, b->top + r), x, width, splat(0));
     }
 }
@@ -108,8 +108,8 @@ INLINE void write_output(const job *j, const band *b, int64_t first, int depth, 
         for (int64_t v = 0; v < vectors; v++) {
             from_cells(sums[v], depth, cell_of(b, depth, r, x + v * LANES));
             if (s->mode == AVK_SPLAT_SUM) continue;
-            const vec gain = 1 / divisor_of(s->eps, load(totals + x + v * LANES));
-            UNROLLED(c, depth) sums[v][c] *= gain;
+            const reciprocal gain = reciprocal_of(divisor_of(s->eps, load(totals + x + v * LANES)));
+            UNROLLED(c, depth) sums[v][c] = divided(sums[v][c], gain);
         }
         for (int64_t c = 0; c < avk_min(depth, output.count); c++)
             write_row(advanced(output.first, c * output.stride + x), avk_min(width - x, LINE),
@@ -123,12 +123,13 @@ INLINE void add_drag(const job *j, const band *b, int64_t first, int depth, int6
     const channel_rows grad = channel_rows_of(s->grad, b->n, first, b->top + r);
     const row drag = row_of(&s->drag, b->n, 0, b->top + r);
     for (int64_t x = 0, width = j->bands.width; x < width; x += LANES) {
-        const vec total = load(totals + x), gain = 1 / divisor_of(s->eps, total);
+        const vec total = load(totals + x);
+        const reciprocal gain = reciprocal_of(divisor_of(s->eps, total));
         vec sums[LINE], grads[LINE], sum = get_until(drag, x, width);
         from_cells(sums, depth, cell_of(b, depth, r, x));
         get_channels(grads, depth, &grad, x, width);
         UNROLLED(c, depth)
-            if (c < grad.count) sum = vfma(grads[c], sums[c] * gain, sum);
+            if (c < grad.count) sum = vfma(grads[c], divided(sums[c], gain), sum);
         put_until(drag, x, width, pick(is_guarded(s->eps, total), splat(0), sum));
     }
 }
@@ -178,7 +179,7 @@ size_t splat_workspace(const avk_call *call, const avk_tensor *input) {
 
 void splat_all(const avk_call *call, const splatting *s, void *workspace) {
     enum { COST_PER_QUAD = 30 };
-    job j = {s, bands_of(call, s->input), .scratch = workspace};
+    job j = {.splat = s, .bands = bands_of(call, s->input), .scratch = workspace};
     const bands *b = &j.bands;
     j.streams = s->output && worth_streaming(s->output) && s->output->strides[1] % LINE == 0;
     j.extents = (extent *)((char *)workspace + workspace_of(call, &b->tiling));
@@ -198,8 +199,15 @@ static size_t workspace(const avk_call *call) {
 
 static void forward(const avk_call *call) {
     const avk_softsplat_desc *op = call->desc;
-    const splatting s = {&op->input, &op->flow, &op->metric, op->mode, op->eps, &op->output};
+    const splatting s = {.input = &op->input,
+                         .flow = &op->flow,
+                         .metric = &op->metric,
+                         .mode = op->mode,
+                         .eps = op->eps,
+                         .output = &op->output};
     splat_all(call, &s, call->workspace);
 }
 
-DEFINE_KERNEL(softsplat, forward, AVK_FLUSH_SUBNORMALS, .accepts = accepts, .workspace = workspace);
+DEFINE_KERNEL(softsplat, forward,
+              subnormals_with(&((const avk_softsplat_desc *)call->desc)->metric),
+              .accepts = accepts, .workspace = workspace);

@@ -5,12 +5,12 @@
 #include "backends/cpu/simd/functions.h"
 #include "backends/cpu/vector/scatter.h"
 
-/* A splat into `output`. Without one it fills `gain`, and `drag` if there is a `grad`. */
+/* A splat into `output`. Without one it fills `divisors`, and `drag` if there is a `grad`. */
 typedef struct splatting {
     const avk_tensor *input, *flow, *metric;
     int64_t mode, eps;
     const avk_tensor *output, *grad;
-    avk_tensor gain, drag; /* float32 [N, 1, H, W] */
+    avk_tensor divisors, drag; /* float32 [N, 1, H, W] */
 } splatting;
 
 #define splat_workspace FOR_ISA(splat_workspace)
@@ -33,6 +33,27 @@ INLINE vec weight_of(const splatting *s, int64_t n, int64_t y, int64_t x) {
     if (!avk_present(s->metric)) return splat(1);
     const vec metric = get_until(row_of(s->metric, n, 0, y), x, s->metric->shape[3]);
     return s->mode == AVK_SPLAT_SOFT ? vexp(metric) : metric;
+}
+
+/* The division brings a subnormal weight's terms back into the normal range, so they count. */
+static inline avk_subnormals subnormals_with(const avk_tensor *metric) {
+    return avk_present(metric) ? AVK_KEEP_SUBNORMALS : AVK_FLUSH_SUBNORMALS;
+}
+
+/* 1 / divisor as two factors, since near either end of the range it is no normal float. */
+typedef struct reciprocal {
+    vec scale, rest;
+} reciprocal;
+
+INLINE reciprocal reciprocal_of(vec divisor) {
+    const vec size = vabs(divisor);
+    const vec scale = pick(below(size, splat(0x1p-100f)), splat(0x1p60f),
+                           pick(at_least(size, splat(0x1p100f)), splat(0x1p-60f), splat(1)));
+    return (reciprocal){.scale = scale, .rest = 1 / (divisor * scale)};
+}
+
+INLINE vec divided(vec a, reciprocal r) {
+    return a * r.scale * r.rest;
 }
 
 #endif

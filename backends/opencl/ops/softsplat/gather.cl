@@ -16,14 +16,18 @@
 
 // The workspace:
 //   cells    [N, H+1, W+1, 2]       a list's first source, and its length
-//   links    [N, H, W, 4]           a source's successor, flow and weight
+//   links    [N, H, W, 4]           a source's successor, flow, and weight, or with `heavy` metric
 //   marks    [N, H / RUN, W]        a bit for each marked source of a run of rows
 //   slot_of  [N, H+1, W+1]          a crowded cell's slot
 //   slots    [crowds, C+1, 4, 3]    a sum's largest term, then its low and high words
 //   crowds   [1]                    the slots that are taken
+//   heavy    [N, H, W]              see motion.cl; absent on most devices
 #define LISTS                                                                                      \
-    TENSOR(cells), TENSOR(links), TENSOR(marks), TENSOR(slot_of), TENSOR(slots), TENSOR(crowds)
-#define PASS_LISTS PASS(cells), PASS(links), PASS(marks), PASS(slot_of), PASS(slots), PASS(crowds)
+    TENSOR(cells), TENSOR(links), TENSOR(marks), TENSOR(slot_of), TENSOR(slots), TENSOR(crowds),   \
+        TENSOR(heavy), int mode
+#define PASS_LISTS                                                                                 \
+    PASS(cells), PASS(links), PASS(marks), PASS(slot_of), PASS(slots), PASS(crowds), PASS(heavy),  \
+        mode
 
 // A source's number holds its column in the low bits.
 INLINE int column_bits(layout links) {
@@ -38,6 +42,9 @@ INLINE int column_bits(layout links) {
 #define LINK(n, y, x) ENTRY(uint4, links, n, y, x)
 #define SUCCESSOR(n, source) (*AT_AS(uint, links, n, ROW_OF(source), COLUMN_OF(source), 0))
 
+// The weight in a source's link, as it counts at a pixel.
+#define WEIGHT(linked, lifted) (LIFTS(heavy) ? lifted_weight_of(linked, mode, lifted) : (linked))
+
 #define MARK(n, y, x) atomic_or(AT_AS(uint, marks, n, (y) / RUN, x, 0), 1u << (y) % RUN)
 
 __kernel void clear(LISTS) {
@@ -45,17 +52,29 @@ __kernel void clear(LISTS) {
     FOR_EACH_ITEM(item, CEIL_DIV(element_count(cells), 4))
         ((__global uint4 *)AT_AS(uint, cells, 0, 0, 0, 0))[item] = (uint4)(NONE, 0, NONE, 0);
     FOR_EACH_ITEM(item, element_count(marks)) AT_AS(uint, marks, 0, 0, 0, 0)[item] = 0;
+    if (LIFTS(heavy))
+        FOR_EACH_ITEM(item, element_count(heavy)) AT_AS(uint, heavy, 0, 0, 0, 0)[item] = 0;
 }
 
-__kernel void link(TENSOR(flow), TENSOR(metric), int mode, LISTS) {
+INLINE void mark_heavy(TENSOR(heavy), long n, int2 cell, float2 motion, float weight) {
+    FOR_UNROLLED(int k = 0; k < 4; k++) {
+        const int y = cell.y - 1 + k / 2, x = cell.x - 1 + k % 2;
+        const float term = weight * (share_of(motion.x, k % 2) * share_of(motion.y, k / 2));
+        if (within(y, heavy.shape[1]) && within(x, heavy.shape[2]) && !(fabs(term) < HEAVY))
+            atomic_or(AT_AS(uint, heavy, n, y, x, 0), 1);
+    }
+}
+
+__kernel void link(TENSOR(flow), TENSOR(metric), LISTS) {
     const int height = flow.shape[2], width = flow.shape[3];
     FOR_EACH_ITEM(item, flow.shape[0] * height * width) {
         const position p = position_of(item, 1, height, width);
         const float2 motion = flow_at(PASS(flow), p);
-        const float weight = weight_at(PASS(metric), mode, p);
+        const float value = metric_at(PASS(metric), p), weight = weight_of(value, mode);
         uint successor = NONE;
         int2 at;
         if (land(motion, p.y, p.x, height, width, &at)) {
+            if (LIFTS(heavy)) mark_heavy(PASS(heavy), p.n, at, motion, weight);
             __global uint *cell = (__global uint *)CELL(p.n, at.y, at.x);
             const uint rank = atomic_inc(cell + 1);
             if (rank < CROWD)
@@ -69,7 +88,8 @@ __kernel void link(TENSOR(flow), TENSOR(metric), int mode, LISTS) {
                     AT_AS(uint, slots, slot, 0, 0, 0)[k] = 0;
             }
         }
-        *LINK(p.n, p.y, p.x) = (uint4)(successor, as_uint2(motion), as_uint(weight));
+        *LINK(p.n, p.y, p.x) =
+            (uint4)(successor, as_uint2(motion), as_uint(LIFTS(heavy) ? value : weight));
     }
 }
 
@@ -146,13 +166,18 @@ __kernel void scatter(TENSOR(in), LISTS, int measuring) {
                 const int bit = 31 - clz(marked), y = p.y * RUN + bit;
                 marked ^= 1u << bit;
                 const float4 source = as_float4(*LINK(p.n, y, p.x));
-                const float value = source.w * (p.c < planes - 1 ? GET(in, p.n, p.c, y, p.x) : 1);
+                const float value = p.c < planes - 1 ? GET(in, p.n, p.c, y, p.x) : 1;
                 int2 at = 0;
                 land(source.yz, y, p.x, height, width, &at);
                 slot = *AT_AS(uint, slot_of, p.n, at.y, at.x, 0);
-                const float2 wide = (float2)(share_of(source.y, false), share_of(source.y, true));
-                shares = value * (float4)(wide * share_of(source.z, false),
-                                          wide * share_of(source.z, true));
+                float corners[4];
+                FOR_UNROLLED(int k = 0; k < 4; k++) {
+                    const int row = clamp(at.y - 1 + k / 2, 0, height - 1),
+                              column = clamp(at.x - 1 + k % 2, 0, width - 1);
+                    corners[k] = WEIGHT(source.w, IS_LIFTED(p.n, row, column)) *
+                                 (share_of(source.y, k % 2) * share_of(source.z, k / 2));
+                }
+                shares = value * pack(corners);
             }
             if (open != NONE && open != slot)
                 add_terms(AT_AS(uint, slots, open, p.c, 0, 0), terms, measuring, links);
@@ -162,8 +187,8 @@ __kernel void scatter(TENSOR(in), LISTS, int measuring) {
     }
 }
 
-#define GATHERED TENSOR(in), LISTS, TENSOR(out), TENSOR(divisors), int mode, int eps
-#define PASS_GATHERED PASS(in), PASS_LISTS, PASS(out), PASS(divisors), mode, eps
+#define GATHERED TENSOR(in), LISTS, TENSOR(out), TENSOR(divisors), int eps
+#define PASS_GATHERED PASS(in), PASS_LISTS, PASS(out), PASS(divisors), eps
 
 // Gathers up to `depth` channels of one pixel. Backward also asks for the divisor, and wants the
 // output only where that moves.
@@ -180,6 +205,7 @@ INLINE void gather_at(GATHERED, position p, int depth) {
     FOR_UNROLLED(int c = 0; c < depth; c++) sums[c] = 0;
 
     const __global T *image = AT(in, p.n, p.c, 0, 0);
+    const bool lifted = IS_LIFTED(p.n, p.y, p.x);
     // One loop over all four lists, so that neighbouring items wait only for the longest total.
     for (int corner = -1, source = NONE;;) {
         FOR_UNROLLED(int k = 0; k < 4; k++)
@@ -191,8 +217,9 @@ INLINE void gather_at(GATHERED, position p, int depth) {
         float values[MANY];
         FOR_UNROLLED(int c = 0; c < depth; c++, from += in.stride[1])
             values[c] = c < count ? load(from) : 0;
-        const float share = as_float(link.w) * (share_of(as_float(link.y), corner & 1) *
-                                                share_of(as_float(link.z), corner & 2));
+        const float share =
+            WEIGHT(as_float(link.w), lifted) *
+            (share_of(as_float(link.y), corner & 1) * share_of(as_float(link.z), corner & 2));
         FOR_UNROLLED(int c = 0; c < depth; c++) sums[c] += share * values[c];
         total += share;
         source = link.x;

@@ -1,9 +1,11 @@
 // Each source gathers its gradients from the pixels it landed on. `outputs` and `divisors` come
 // from `gather`, and are absent where they would be 0 and 1 or are not needed.
+//
+// weight / divisor may overflow at a corner whose share is 0, so the share always comes first.
 
 __kernel void backward(TENSOR(grad), TENSOR(in), TENSOR(flow), TENSOR(metric), int mode,
-                       TENSOR(outputs), TENSOR(divisors), TENSOR(grad_in), TENSOR(grad_flow),
-                       TENSOR(grad_metric)) {
+                       TENSOR(outputs), TENSOR(divisors), TENSOR(heavy), TENSOR(grad_in),
+                       TENSOR(grad_flow), TENSOR(grad_metric)) {
     const int height = in.shape[2], width = in.shape[3];
     const bool wants_pulls = PRESENT(grad_flow) || PRESENT(grad_metric);
     FOR_EACH_ITEM(item, in.shape[0] * height * width) {
@@ -11,15 +13,26 @@ __kernel void backward(TENSOR(grad), TENSOR(in), TENSOR(flow), TENSOR(metric), i
         const float2 motion = flow_at(PASS(flow), p);
         int2 cell = 0;
         const bool landed = land(motion, p.y, p.x, height, width, &cell);
-        const float weight = landed ? weight_at(PASS(metric), mode, p) : 0;
+        const float value = metric_at(PASS(metric), p), weight = weight_of(value, mode);
         bool inside[4];
-        float tall[4], wide[4], divisor[4], reach[4], pulls[4];
+        float reach[4], pulls[4];
+        float3 slopes[4]; // of share weight / divisor: along x, along y and by the metric
         FOR_UNROLLED(int k = 0; k < 4; k++) {
             const int y = cell.y - 1 + k / 2, x = cell.x - 1 + k % 2;
             inside[k] = landed && within(y, height) && within(x, width);
-            tall[k] = share_of(motion.y, k / 2), wide[k] = share_of(motion.x, k % 2);
-            divisor[k] = inside[k] && PRESENT(divisors) ? *AT_AS(float, divisors, p.n, 0, y, x) : 1;
-            reach[k] = inside[k] ? tall[k] * wide[k] * weight / divisor[k] : 0;
+            const float tall = share_of(motion.y, k / 2), wide = share_of(motion.x, k % 2);
+            const float divisor =
+                inside[k] && PRESENT(divisors) ? *AT_AS(float, divisors, p.n, 0, y, x) : 1;
+            const float2 gain = PRESENT(divisors) ? reciprocal_of(divisor) : (float2)1;
+            // A lifted total is far below 1, so that divisor stands for a total of 0.
+            const bool lifted = inside[k] && IS_LIFTED(p.n, y, x) && divisor != 1;
+            const float here = lifted ? lifted_weight_of(value, mode, lifted) : weight;
+            reach[k] = inside[k] ? divided(tall * wide * here, gain) : 0;
+            slopes[k] =
+                (float3)(divided((k % 2 ? tall : -tall) * here, gain),
+                         divided((k / 2 ? wide : -wide) * here, gain),
+                         mode == AVK_SPLAT_SOFT ? reach[k]
+                                                : divided(tall * wide * (lifted ? LIFT : 1), gain));
             pulls[k] = 0;
         }
         for (long c = 0; c < in.shape[1]; c++) {
@@ -37,17 +50,11 @@ __kernel void backward(TENSOR(grad), TENSOR(in), TENSOR(flow), TENSOR(metric), i
             }
             if (PRESENT(grad_in)) SET(grad_in, p.n, c, p.y, p.x, by_input);
         }
-        float by_x = 0, by_y = 0, by_metric = 0;
-        FOR_UNROLLED(int k = 0; k < 4; k++) {
-            if (!inside[k] || !wants_pulls) continue;
-            const float pull = pulls[k] * (weight / divisor[k]);
-            by_x += pull * (k % 2 ? tall[k] : -tall[k]);
-            by_y += pull * (k / 2 ? wide[k] : -wide[k]);
-            by_metric +=
-                tall[k] * wide[k] * (mode == AVK_SPLAT_SOFT ? pull : pulls[k] / divisor[k]);
-        }
-        SET_ANY(grad_flow, p.n, 0, p.y, p.x, by_x);
-        SET_ANY(grad_flow, p.n, 1, p.y, p.x, by_y);
-        SET_ANY(grad_metric, p.n, 0, p.y, p.x, by_metric);
+        float3 by = 0;
+        FOR_UNROLLED(int k = 0; k < 4; k++)
+            if (inside[k]) by += pulls[k] * slopes[k];
+        SET_ANY(grad_flow, p.n, 0, p.y, p.x, by.x);
+        SET_ANY(grad_flow, p.n, 1, p.y, p.x, by.y);
+        SET_ANY(grad_metric, p.n, 0, p.y, p.x, by.z);
     }
 }

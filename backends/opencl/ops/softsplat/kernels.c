@@ -35,7 +35,7 @@ typedef struct splat {
     int64_t mode, eps, deterministic;
     int64_t channels; /* the input's, or 0 for the weights alone */
     avk_tensor out, divisors;
-    avk_tensor cells, links, marks, slot_of, slots, crowds;
+    avk_tensor cells, links, marks, slot_of, slots, crowds, heavy;
     size_t bytes;
 } splat;
 
@@ -48,10 +48,16 @@ typedef struct splat {
      .deterministic = (op)->deterministic}
 #define LISTS(s)                                                                                   \
     TENSOR((s)->cells), TENSOR((s)->links), TENSOR((s)->marks), TENSOR((s)->slot_of),              \
-        TENSOR((s)->slots), TENSOR((s)->crowds)
+        TENSOR((s)->slots), TENSOR((s)->crowds), TENSOR((s)->heavy), INT((s)->mode)
 
 static int64_t pixel_count(const avk_tensor *input) {
     return input->shape[0] * input->shape[2] * input->shape[3];
+}
+
+/* Whether faint weights need lifting: see motion.cl. */
+static bool lifts(const avk_call *call, const avk_tensor *metric, int64_t eps) {
+    return avk_cl_device_of(call->device)->flushes && avk_present(metric) &&
+           eps == AVK_SPLAT_EPS_ZERO;
 }
 
 static void carve_lists(const avk_call *call, splat *s) {
@@ -64,6 +70,8 @@ static void carve_lists(const avk_call *call, splat *s) {
     s->slots =
         avk_cl_carve(call, &s->bytes, pixel_count(s->input) / (CROWD + 1), s->channels + 1, 4, 3);
     s->crowds = avk_cl_carve(call, &s->bytes, 1, 1, 1, 1);
+    if (lifts(call, s->metric, s->eps))
+        s->heavy = avk_cl_carve(call, &s->bytes, batch, height, width, 1);
 }
 
 /* Sources and slots have 32-bit numbers. */
@@ -76,7 +84,7 @@ static avk_status run_splat(const avk_call *call, const splat *s) {
     const int64_t cells = avk_element_count(&s->slot_of);
     AVK_TRY(avk_cl_launch_items(call, &gather, "clear", avk_ceil_div(cells, 2), LISTS(s)));
     AVK_TRY(avk_cl_launch_items(call, &gather, "link", pixel_count(s->input), TENSOR(*s->flow),
-                                TENSOR(*s->metric), INT(s->mode), LISTS(s)));
+                                TENSOR(*s->metric), LISTS(s)));
     if (s->deterministic) AVK_TRY(avk_cl_launch_items(call, &gather, "sort", cells, LISTS(s)));
 
     const int64_t runs = avk_element_count(&s->marks) * (s->channels + 1);
@@ -90,7 +98,7 @@ static avk_status run_splat(const avk_call *call, const splat *s) {
     const int64_t items = avk_cl_block_items(s->input, layers);
     return avk_cl_launch_items(call, &gather, few ? "gather_few" : "gather_many", items,
                                TENSOR(*s->input), LISTS(s), TENSOR(s->out), TENSOR(s->divisors),
-                               INT(s->mode), INT(s->eps), LONG(layers));
+                               INT(s->eps), LONG(layers));
 }
 
 static splat forward_splat(const avk_call *call) {
@@ -140,7 +148,8 @@ static int64_t tile_count(const avk_tensor *input) {
 /* Its other two launches have an item for each pixel at most. */
 static bool windows_take(const avk_call *call) {
     const avk_softsplat_desc *op = call->desc;
-    return !op->deterministic && plane_count(op) <= WINDOW_PLANES && forward_takes(call) &&
+    return !op->deterministic && !lifts(call, &op->metric, op->eps) &&
+           plane_count(op) <= WINDOW_PLANES && forward_takes(call) &&
            avk_cl_have_stacks((const avk_tensor *[]){&op->input, NULL}) &&
            avk_cl_fits(call, &windows, tile_count(&op->input) * (TILE_H * TILE_W / WINDOW_GROUP));
 }
@@ -204,10 +213,11 @@ static avk_status backward(const avk_call *call) {
     const avk_softsplat_backward_desc *op = call->desc;
     const splat s = backward_splat(call);
     if (op->mode != AVK_SPLAT_SUM) AVK_TRY(run_splat(call, &s));
-    return avk_cl_launch_items(
-        call, &gather, "backward", pixel_count(&op->input), TENSOR(op->grad_output),
-        TENSOR(op->input), TENSOR(op->flow), TENSOR(op->metric), INT(op->mode), TENSOR(s.out),
-        TENSOR(s.divisors), TENSOR(op->grad_input), TENSOR(op->grad_flow), TENSOR(op->grad_metric));
+    return avk_cl_launch_items(call, &gather, "backward", pixel_count(&op->input),
+                               TENSOR(op->grad_output), TENSOR(op->input), TENSOR(op->flow),
+                               TENSOR(op->metric), INT(op->mode), TENSOR(s.out), TENSOR(s.divisors),
+                               TENSOR(s.heavy), TENSOR(op->grad_input), TENSOR(op->grad_flow),
+                               TENSOR(op->grad_metric));
 }
 
 const avk_cl_op avk_opencl_softsplat_backward = {

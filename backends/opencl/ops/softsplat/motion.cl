@@ -17,10 +17,28 @@ INLINE float2 flow_at(TENSOR(flow), position p) {
     return (float2)(GET_ANY(flow, p.n, 0, p.y, p.x), GET_ANY(flow, p.n, 1, p.y, p.x));
 }
 
-INLINE float weight_at(TENSOR(metric), int mode, position p) {
-    if (!PRESENT(metric)) return 1;
-    const float value = GET_ANY(metric, p.n, 0, p.y, p.x);
-    return mode == AVK_SPLAT_SOFT ? exp(value) : value;
+INLINE float metric_at(TENSOR(metric), position p) {
+    return PRESENT(metric) ? GET_ANY(metric, p.n, 0, p.y, p.x) : 1;
+}
+
+INLINE float weight_of(float metric, int mode) {
+    return mode == AVK_SPLAT_SOFT ? exp(metric) : metric;
+}
+
+// A device that flushes subnormals would lose the terms of faint weights, which the rule `zero`
+// divides by a total that is as faint. There `heavy` marks the pixels that get a term of HEAVY or
+// more, and the weights that land on any other are lifted by a common factor, which cancels.
+#define HEAVY 0x1p-80f
+#define LIFT 0x1p46f
+#define LOG_LIFT 32
+#define LIFTS(heavy) (FLUSHES && PRESENT(heavy))
+#define IS_LIFTED(n, y, x) (LIFTS(heavy) && !*AT_AS(uint, heavy, n, y, x, 0))
+
+// Only a share of 0 brings a large weight to a lifted pixel. The bounds keep their product 0.
+INLINE float lifted_weight_of(float metric, int mode, bool lifted) {
+    if (!lifted) return weight_of(metric, mode);
+    return mode == AVK_SPLAT_SOFT ? exp(fmin(metric + LOG_LIFT, 88))
+                                  : clamp(metric * LIFT, -FLT_MAX, FLT_MAX);
 }
 
 // What a pixel's sums are divided by. `moves` tells whether that follows the total weight.
@@ -32,11 +50,19 @@ INLINE float divisor_of(float total, int mode, int eps, bool *moves) {
     return eps == AVK_SPLAT_EPS_ADD ? total + AVK_SPLAT_EPSILON : total;
 }
 
-INLINE void divide(float *sums, int count, float divisor) {
-    // The reciprocal of a divisor near either end of the range is out of it.
+// 1 / divisor as two factors, since near either end of the range it is no normal float.
+INLINE float2 reciprocal_of(float divisor) {
     const float boost = fabs(divisor) < 0x1p-100f  ? 0x1p60f
                         : fabs(divisor) > 0x1p100f ? 0x1p-60f
                                                    : 1;
-    const float inverse = 1 / (divisor * boost);
-    FOR_UNROLLED(int c = 0; c < count; c++) sums[c] = sums[c] * boost * inverse;
+    return (float2)(boost, 1 / (divisor * boost));
+}
+
+INLINE float divided(float value, float2 reciprocal) {
+    return value * reciprocal.x * reciprocal.y;
+}
+
+INLINE void divide(float *sums, int count, float divisor) {
+    const float2 reciprocal = reciprocal_of(divisor);
+    FOR_UNROLLED(int c = 0; c < count; c++) sums[c] = divided(sums[c], reciprocal);
 }

@@ -30,10 +30,17 @@ TILED void clear(TENSOR(sums)) {
         for (int i = 0; first + i < count; i++) to[i] = 0;
 }
 
-INLINE void add_pixel(__global float *image, layout sums, int y, int x, float4 four) {
+INLINE void add_pixel(__global float *image, layout sums, int y, int x, float4 four,
+                      bool weighted) {
     float terms[4];
     unpack(terms, four);
     __global float *to = image + (y * (int)sums.shape[3] + x);
+    // The division can make subnormal terms count, and add_atomically may flush them.
+    if (weighted && any(fabs(four) < 0x1p-100f)) {
+        FOR_ROLLED(int c = 0; c < sums.shape[1]; c++, four = four.yzwx)
+            if (four.x != 0) add_by_exchange(to + c * sums.stride[1], four.x);
+        return;
+    }
     FOR_UNROLLED(int c = 0; c < 4; c++)
         if (c < sums.shape[1]) add_atomically(to + c * sums.stride[1], terms[c]);
 }
@@ -64,7 +71,7 @@ TILED void add_windows(TENSOR(in), TENSOR(flow), TENSOR(metric), int mode, TENSO
             loaded[i][c] =
                 c < planes.planes ? load(element(planes, c, p.y * planes.row_step + p.x)) : 1;
         motions[i] = flow_at(PASS(flow), p);
-        weights[i] = weight_at(PASS(metric), mode, p);
+        weights[i] = weight_of(metric_at(PASS(metric), p), mode);
     }
     FOR_UNROLLED(int at = 0; at < WINDOW_H * PITCH; at += GROUP)
         if (at + item < WINDOW_H * PITCH) heads[at + item] = END;
@@ -89,7 +96,7 @@ TILED void add_windows(TENSOR(in), TENSOR(flow), TENSOR(metric), int mode, TENSO
                 shares[entry] = share;
                 successors[entry] = atomic_xchg(&heads[(row - top) * PITCH + column - left], entry);
             } else {
-                add_pixel(image, sums, row, column, share * pack(loaded[i]));
+                add_pixel(image, sums, row, column, share * pack(loaded[i]), PRESENT(metric));
             }
         }
     }
@@ -107,7 +114,7 @@ TILED void add_windows(TENSOR(in), TENSOR(flow), TENSOR(metric), int mode, TENSO
             total += shares[entry] * values[entry % SOURCES];
             entry = successors[entry];
         } while (entry != END);
-        add_pixel(image, sums, top + row, left + column, total);
+        add_pixel(image, sums, top + row, left + column, total, PRESENT(metric));
     }
 }
 
