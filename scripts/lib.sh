@@ -6,21 +6,34 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/avkern
 
 say() { printf '\n== %s\n' "$*" >&2; }
 
+# Runs a command while no other script works on PATH, so that scripts can run side by side.
+#     alone PATH COMMAND...
+alone() (
+    mkdir -p "$(dirname "$1")"
+    exec 8>"$1.lock"
+    flock 8
+    "${@:2}"
+)
+
 # Installs those of the named Debian packages that are missing.
 need_packages() {
     if ! command -v dpkg-query >/dev/null; then
         say "Not Debian or Ubuntu, so assuming that you have the equivalents of: $*"
         return
     fi
-    local package missing=() as_root=()
+    local package missing=()
     for package in "$@"; do
         dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
     done
-    [ ${#missing[@]} -gt 0 ] || return 0
-    say "Installing with apt-get: ${missing[*]}"
+    [ ${#missing[@]} = 0 ] || alone "$cache/apt" install_packages "${missing[@]}"
+}
+
+install_packages() {
+    local as_root=()
+    say "Installing with apt-get: $*"
     [ "$(id -u)" = 0 ] || as_root=(sudo)
     "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
 need_build_tools() {
@@ -28,32 +41,40 @@ need_build_tools() {
 }
 
 # Sets $python to an interpreter, kept outside the checkout, that has the given requirements.
-need_python() { need_python_in "$cache/venv" "$@"; }
-
-# The same with PyTorch. Where python3 has it, the interpreter sees that one's packages.
-need_python_with_torch() {
-    if ! python3 -c 'import torch' 2>/dev/null; then
-        need_python torch "$@"
-        return
-    fi
-    need_python_in "$cache/beside-$(python3 -c 'import sys; print(sys.implementation.cache_tag)')" pip
-    python3 -c 'import sys; print(*filter(None, sys.path), sep="\n")' \
-        >"$("$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/beside.pth"
-    need_python_in "${python%/bin/python}" "$@"
+need_python() {
+    python=$cache/venv/bin/python
+    alone "$cache/venv" make_venv "$cache/venv" uv
+    [ $# != 0 ] || return 0
+    say "Installing into $cache/venv, if missing: $*"
+    "$cache/venv/bin/uv" pip install -q --python "$python" "$@"
 }
 
-need_python_in() {
-    local venv=$1
-    shift
-    if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
+# The same, but where python3 has PyTorch the interpreter sees that one's packages. uv does not, so pip installs.
+need_python_beside_torch() {
+    if ! python3 -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("torch"))' 2>/dev/null; then
+        need_python "$@"
+        return
+    fi
+    local venv
+    venv=$cache/beside-$(python3 -c 'import sys; print(sys.implementation.cache_tag)')
+    python=$venv/bin/python
+    alone "$venv" make_venv "$venv" pip
+    python3 -c 'import sys; print(*filter(None, sys.path), sep="\n")' \
+        >"$("$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/beside.pth"
+    [ $# != 0 ] || return 0
+    say "Installing into $venv, if missing: $*"
+    alone "$venv" "$python" -m pip install -q --disable-pip-version-check "$@"
+}
+
+# Makes a virtual environment that has the named installer, unless there is one that works.
+make_venv() {
+    local venv=$1 installer=$2
+    if ! "$venv/bin/python" -c 'import pip' 2>/dev/null; then
+        say "Making a Python environment in $venv"
         need_packages python3-venv python3-dev
         python3 -m venv --clear "$venv"
     fi
-    python=$venv/bin/python
-    if ! "$python" -m pip install -q --no-index --disable-pip-version-check "$@" 2>/dev/null; then
-        say "Installing with pip, into $venv: $*"
-        "$python" -m pip install -q --disable-pip-version-check "$@"
-    fi
+    [ -x "$venv/bin/$installer" ] || "$venv/bin/python" -m pip install -q --disable-pip-version-check "$installer"
 }
 
 # What to compile for this machine's NVIDIA GPUs, as a CMake list; empty if it has none. A card that
@@ -67,13 +88,19 @@ gpu_architectures() {
         }' | sort -u | paste -sd';'
 }
 
-# Configures a preset into build/<name>, with any further CMake arguments, and builds it.
-build() {
+# Configures a preset into build/<name>, with any further CMake arguments, and builds it, or only $only_target.
+build() { alone "$root/build/$2" configure_and_build "$@"; }
+
+configure_and_build() {
     local preset=$1 name=$2
     shift 2
     say "Building in build/$name"
     cmake -S "$root" --preset "$preset" -B "$root/build/$name" "$@" | { grep 'avkern:' || true; }
-    cmake --build "$root/build/$name"
+    if [ -t 1 ]; then
+        cmake --build "$root/build/$name" --target "${only_target:-all}"
+    else
+        cmake --build "$root/build/$name" --target "${only_target:-all}" | { grep -vE '^(\[[0-9]+/[0-9]+\] |ninja: no work)' >&2 || true; }
+    fi
 }
 
 # The same, with CUDA code for this machine's GPUs, or else for the preset's.

@@ -11,6 +11,10 @@ import shutil
 import subprocess
 import sys
 
+# The analyzer walks each function's paths until it has spent a budget, 225000 steps unless told. A
+# kernel's loops exhaust any budget, once for each type, tile and instruction set that it is built for.
+KERNEL_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000"]
+
 
 def cuda_command(words: list[str], file: str) -> list[str]:
     toolkit = (
@@ -44,8 +48,10 @@ def main(build: pathlib.Path) -> None:
     # clang-tidy's wheel has no omp.h, and it cannot parse gcc's.
     for header in pathlib.Path("/usr/lib").glob("llvm-*/lib/clang/*/include/omp.h"):
         shutil.copy(header, build / "tidy")
-    for _, words in commands:
+    for file, words in commands:
         words.insert(1, f"-isystem{build}/tidy")
+        if file.endswith(".cu") or any(word.startswith("-DAVK_ISA=") for word in words):
+            words[1:1] = KERNEL_BUDGET
     entries = [{"directory": str(build), "file": f, "arguments": words} for f, words in commands]
     (build / "tidy/compile_commands.json").write_text(json.dumps(entries, indent=1))
     print("\n".join(files))
