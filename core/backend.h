@@ -40,19 +40,26 @@ typedef struct avk_call {
     uint64_t workspace_offset; /* 0 but for a cl_mem */
 } avk_call;
 
-/* What a kernel needs of every operand. The core packs the ones that fall short. */
+/* What a kernel needs of an operand. The core packs the ones that fall short. */
 typedef enum avk_layout {
     AVK_ANY_STRIDES,
-    AVK_UNIT_ROWS, /* the last stride is 1 */
-    AVK_DENSE      /* row-major without gaps */
+    AVK_UNIT_ROWS,     /* the last stride is 1 */
+    AVK_UNIT_CHANNELS, /* dimension 1 has stride 1 or size 1, or is missing */
+    AVK_DENSE          /* row-major without gaps */
 } avk_layout;
+
+typedef struct avk_operand_layout {
+    const char *operand; /* its name; NULL ends a list */
+    avk_layout layout;
+} avk_operand_layout;
 
 typedef struct avk_kernel {
     const char *name;
-    avk_layout layout;
+    avk_layout layout;                         /* of the operands that `except` leaves out */
     bool (*accepts)(const avk_call *call);     /* NULL: everything */
     size_t (*workspace)(const avk_call *call); /* bytes; NULL: none */
     avk_status (*run)(const avk_call *call);   /* fails before it writes, or with ERROR_DEVICE */
+    const avk_operand_layout *except;          /* may be NULL */
 } avk_kernel;
 
 /* A slot that can fail reports through avk_fail. Those from `check` on run between `enter` and
@@ -64,7 +71,8 @@ typedef struct avk_backend {
     /* Opens an available device. */
     avk_status (*open)(int index, avk_device **device);
     void (*close)(avk_device *device);
-    /* The op's kernels, best first and a general one last; NULL past the end. */
+    /* The op's kernels, best first and a general one last; NULL past the end. Of the tuned ones
+     * that accept a call, the first that needs the least packing gets it. */
     const avk_kernel *(*kernel)(const avk_device *device, avk_op_id op, int index);
     /* Makes the device current for this thread, and puts back what was. Both may be NULL. */
     avk_status (*enter)(avk_device *device);

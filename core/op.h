@@ -4,7 +4,7 @@
 
 #include "core/backend.h"
 
-enum { AVK_MAX_OPERANDS = 12, AVK_MAX_SCALARS = 8 };
+enum { AVK_MAX_OPERANDS = 12, AVK_MAX_SCALARS = 8, AVK_MAX_CHOICES = 4 };
 
 /* Room for any descriptor. */
 typedef struct avk_any_desc {
@@ -12,12 +12,21 @@ typedef struct avk_any_desc {
                                     sizeof(avk_tensor) * AVK_MAX_OPERANDS];
 } avk_any_desc;
 
+/* A choice settles a letter that the outputs' patterns have and the inputs' lack. */
+typedef struct avk_choice_entry {
+    avk_choice choice;
+    char letter;
+    /* May look at which inputs are present, but not at their sizes. NULL: the value itself. */
+    int64_t (*size)(const void *desc, int64_t value);
+} avk_choice_entry;
+
 typedef struct avk_op_entry {
     avk_op op;
     avk_op_id id;
     size_t oldest_size;                         /* of the descriptor in its first release */
     avk_operand operands[AVK_MAX_OPERANDS + 1]; /* each list ends at a null name */
     avk_scalar scalars[AVK_MAX_SCALARS + 1];
+    avk_choice_entry choices[AVK_MAX_CHOICES + 1];
     /* The rules that the lists cannot state, for a descriptor that meets theirs. May be NULL. */
     avk_status (*check)(const void *desc);
     /* For ops of any rank: views the "*" operands as core/ops/<op>.h says, or returns false and
@@ -33,6 +42,9 @@ static inline avk_tensor *avk_field(const void *desc, const avk_operand *operand
 
 /* The table's entry behind a caller's pointer; NULL if it is not one. */
 const avk_op_entry *avk_entry_of(const avk_op *op);
+
+/* What `function` returns when it is not. */
+avk_status avk_unknown_op(const char *function);
 
 /* Defines an op's public function, and opens the definition of its entry. */
 #define AVK_DEFINE_OP(name)                                                                        \
@@ -61,5 +73,6 @@ const avk_op_entry *avk_entry_of(const avk_op *op);
 #define AVK_INTEGER(field, min, max) {#field, offsetof(DESC, field), 1, min, max}
 #define AVK_REAL(field, min, max) {#field, offsetof(DESC, field), 0, min, max}
 #define AVK_FLAG(field) AVK_INTEGER(field, 0, 1)
+#define AVK_CHOICE(name, min, max, ...) {.choice = {#name, min, max}, .letter = __VA_ARGS__}
 
 #endif

@@ -5,9 +5,23 @@
 #include "core/transfer.h"
 #include "core/validate.h"
 
+static avk_layout layout_for(const avk_kernel *kernel, const avk_operand *operand) {
+    for (const avk_operand_layout *other = kernel->except; other && other->operand; other++)
+        if (!strcmp(other->operand, operand->name)) return other->layout;
+    return kernel->layout;
+}
+
 static bool has_layout(const avk_tensor *tensor, avk_layout layout) {
     if (layout == AVK_DENSE) return avk_is_dense(tensor);
+    if (layout == AVK_UNIT_CHANNELS)
+        return tensor->rank < 2 || tensor->shape[1] == 1 || tensor->strides[1] == 1;
     return layout == AVK_ANY_STRIDES || tensor->rank == 0 || tensor->strides[tensor->rank - 1] == 1;
+}
+
+avk_tensor avk_in_copy_order(const avk_route *route, int operand) {
+    avk_tensor tensor = *avk_field(&route->given, &route->entry->operands[operand]);
+    if (route->channels_last[operand]) avk_move_dim(&tensor, 1, tensor.rank - 1);
+    return tensor;
 }
 
 static bool fold(const avk_op_entry *entry, void *desc) {
@@ -22,9 +36,13 @@ void avk_place_route(avk_route *route, void *workspace, uint64_t offset) {
     const avk_device *device = route->call.device;
     memcpy(&route->seen, &route->given, entry->op.desc_size);
     for (int i = 0; entry->operands[i].name; i++) {
+        if (!route->copied[i]) continue;
         avk_tensor *tensor = avk_field(&route->seen, &entry->operands[i]);
-        if (route->copied[i])
-            *tensor = avk_dense_like(device, tensor, workspace, offset + route->copy_at[i]);
+        const avk_tensor given = avk_in_copy_order(route, i);
+        *tensor = avk_dense_like(device, &given, workspace, offset + route->copy_at[i]);
+        if (!route->channels_last[i]) continue;
+        avk_move_dim(tensor, tensor->rank - 1, 1);
+        avk_simplify(tensor);
     }
     if (route->folds_late) fold(entry, &route->seen);
     route->call.workspace = workspace;
@@ -40,10 +58,13 @@ static bool try_kernel(avk_route *route, const avk_kernel *kernel) {
     route->copied_bytes = 0;
     for (int i = 0; operands[i].name; i++) {
         const avk_tensor *tensor = avk_field(&route->given, &operands[i]);
+        const avk_layout layout = layout_for(kernel, &operands[i]);
         route->copied[i] =
             avk_present(tensor) && (!avk_on_device(route->call.device, tensor) ||
                                     (route->folds_late && *operands[i].shape == '*') ||
-                                    !has_layout(tensor, kernel->layout));
+                                    !has_layout(tensor, layout));
+        route->channels_last[i] =
+            route->copied[i] && layout == AVK_UNIT_CHANNELS && tensor->rank > 2;
         route->copy_at[i] = route->copied_bytes;
         if (route->copied[i])
             route->copied_bytes += (uint64_t)avk_round_up(avk_dense_bytes(tensor), AVK_ALIGNMENT);
@@ -56,12 +77,32 @@ static bool try_kernel(avk_route *route, const avk_kernel *kernel) {
     return true;
 }
 
+/* The route holds the kernel at `first`, which needs copies. A later tuned one may need fewer. */
+static void reduce_copies(avk_route *route, int first) {
+    const avk_device *device = route->call.device;
+    const avk_op_id op = route->entry->id;
+    const avk_kernel *best = route->kernel;
+    uint64_t fewest = route->copied_bytes;
+    for (int at = first + 1; fewest && device->backend->kernel(device, op, at) &&
+                             device->backend->kernel(device, op, at + 1);
+         at++) {
+        if (!try_kernel(route, device->backend->kernel(device, op, at))) continue;
+        if (route->copied_bytes >= fewest) continue;
+        best = route->kernel;
+        fewest = route->copied_bytes;
+    }
+    try_kernel(route, best);
+}
+
 static avk_status pick_kernel(avk_route *route, avk_device *device, const char *forced) {
     route->call.device = device;
     const avk_kernel *kernel;
     for (int at = 0; (kernel = device->backend->kernel(device, route->entry->id, at)); at++) {
         if (forced && strcmp(forced, kernel->name) != 0) continue;
-        if (try_kernel(route, kernel)) return AVK_OK;
+        if (try_kernel(route, kernel)) {
+            if (route->copied_bytes && !forced) reduce_copies(route, at);
+            return AVK_OK;
+        }
         if (forced)
             return avk_fail(AVK_ERROR_UNSUPPORTED, "the kernel \"%s\" does not take this problem",
                             forced);

@@ -13,7 +13,7 @@ typedef struct avk_route {
     avk_call call;
     const avk_kernel *kernel; /* NULL where there is nothing to compute */
     /* The workspace holds the copied operands, then the kernel's own part. */
-    bool copied[AVK_MAX_OPERANDS];
+    bool copied[AVK_MAX_OPERANDS], channels_last[AVK_MAX_OPERANDS];
     uint64_t copy_at[AVK_MAX_OPERANDS], copied_bytes, workspace_bytes;
     uint64_t operand_bytes;
     double instructions;
@@ -22,6 +22,9 @@ typedef struct avk_route {
 /* Validates a call and plans it. The context's device has been entered. */
 avk_status avk_find_route(avk_context *context, const avk_op_entry *entry, const void *desc,
                           const avk_call_options *options, avk_route *route);
+
+/* The caller's tensor, with its dimensions in the order in which its copy holds them. */
+avk_tensor avk_in_copy_order(const avk_route *route, int operand);
 
 /* Points the kernel's view of each copied operand, and its workspace, into the call's workspace. */
 void avk_place_route(avk_route *route, void *workspace, uint64_t offset);

@@ -28,11 +28,11 @@ static avk_status copy_operands(const avk_route *route, bool outputs, void *work
     avk_device *device = route->call.device;
     for (int i = 0; operands[i].name; i++) {
         if (!route->copied[i] || (operands[i].is_output != 0) != outputs) continue;
-        const avk_tensor *given = avk_field(&route->given, &operands[i]);
+        const avk_tensor given = avk_in_copy_order(route, i);
         const avk_tensor copy =
-            avk_dense_like(device, given, workspace, offset + route->copy_at[i]);
+            avk_dense_like(device, &given, workspace, offset + route->copy_at[i]);
         AVK_TRY(avk_blame(
-            avk_transfer(&route->call, outputs ? given : &copy, outputs ? &copy : given, bounce),
+            avk_transfer(&route->call, outputs ? &given : &copy, outputs ? &copy : &given, bounce),
             operands[i].name));
     }
     return AVK_OK;
@@ -45,12 +45,12 @@ static avk_status run_in(avk_route *route, void *workspace, uint64_t offset) {
     avk_device *device = route->call.device;
     size_t bounce_bytes = 0;
     bool staged = false;
-    for (const avk_operand *operand = route->entry->operands; operand->name; operand++) {
-        const avk_tensor *tensor = avk_field(&route->given, operand);
-        if (!avk_present(tensor)) continue;
-        const size_t bytes = avk_bounce_bytes(device, tensor);
+    for (int i = 0; route->entry->operands[i].name; i++) {
+        if (!route->copied[i]) continue;
+        const avk_tensor tensor = avk_in_copy_order(route, i);
+        const size_t bytes = avk_bounce_bytes(device, &tensor);
         if (bytes > bounce_bytes) bounce_bytes = bytes;
-        staged |= !avk_on_device(device, tensor);
+        staged |= !avk_on_device(device, &tensor);
     }
     /* The stream's earlier work may use the host tensors, which are packed outside its order. */
     if (staged) AVK_TRY(avk_wait_for(device, route->call.stream));
@@ -136,28 +136,24 @@ static avk_status call(avk_context *context, const avk_op_entry *entry, const vo
     return status;
 }
 
-static avk_status unknown_op(const char *function) {
-    return avk_fail(AVK_ERROR_ARGUMENT, "%s: the op is not from the op table", function);
-}
-
 avk_status avk_run(avk_context *context, const avk_op *op, const void *desc,
                    const avk_call_options *options) {
     const avk_op_entry *entry = avk_entry_of(op);
-    if (!entry) return unknown_op("avk_run");
+    if (!entry) return avk_unknown_op("avk_run");
     return avk_blame(call(context, entry, desc, options, NULL), op->name);
 }
 
 avk_status avk_query(avk_context *context, const avk_op *op, const void *desc,
                      const avk_call_options *options, avk_plan *plan) {
     const avk_op_entry *entry = avk_entry_of(op);
-    if (!entry) return unknown_op("avk_query");
+    if (!entry) return avk_unknown_op("avk_query");
     if (!plan) return avk_fail(AVK_ERROR_ARGUMENT, "%s: the plan is null", op->name);
     return avk_blame(call(context, entry, desc, options, plan), op->name);
 }
 
 avk_status avk_prepare(avk_context *context, const avk_op *op, avk_dtype dtype) {
     const avk_op_entry *entry = avk_entry_of(op);
-    if (!entry) return unknown_op("avk_prepare");
+    if (!entry) return avk_unknown_op("avk_prepare");
     if (!context) return avk_fail(AVK_ERROR_ARGUMENT, "%s: the context is null", op->name);
     if (!avk_dtype_size(dtype))
         return avk_fail(AVK_ERROR_TYPE, "%s: unknown type %d", op->name, (int)dtype);

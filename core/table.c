@@ -14,6 +14,10 @@ const avk_op_entry *avk_entry_of(const avk_op *op) {
     return NULL;
 }
 
+avk_status avk_unknown_op(const char *function) {
+    return avk_fail(AVK_ERROR_ARGUMENT, "%s: the op is not from the op table", function);
+}
+
 const avk_op *avk_op_at(int index) {
     return index >= 0 && index < AVK_OP_COUNT ? &entries[index]->op : NULL;
 }
@@ -34,6 +38,12 @@ const avk_scalar *avk_scalar_at(const avk_op *op, int index) {
     const avk_op_entry *entry = avk_entry_of(op);
     if (!entry || index < 0 || index >= AVK_MAX_SCALARS) return NULL;
     return entry->scalars[index].name ? &entry->scalars[index] : NULL;
+}
+
+const avk_choice *avk_choice_at(const avk_op *op, int index) {
+    const avk_op_entry *entry = avk_entry_of(op);
+    if (!entry || index < 0 || index >= AVK_MAX_CHOICES) return NULL;
+    return entry->choices[index].choice.name ? &entry->choices[index].choice : NULL;
 }
 
 const char *avk_kernel_name(const avk_context *context, const avk_op *op, int index) {

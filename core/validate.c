@@ -210,18 +210,40 @@ static avk_status check_overlaps(const avk_op_entry *entry, const void *desc,
     return AVK_OK;
 }
 
-avk_status avk_check_desc(avk_device *device, const avk_op_entry *entry, void *desc,
-                          avk_dtype *dtype) {
+static sizes nothing_known(void) {
     sizes known = {.any = NULL};
     memset(known.of, -1, sizeof known.of);
+    return known;
+}
+
+static avk_status check_absent(const avk_operand *operand, const avk_tensor *tensor) {
+    if (tensor->data) return avk_fail(AVK_ERROR_TYPE, "%s has data but no type", operand->name);
+    if (!operand->is_optional) return avk_fail(AVK_ERROR_ARGUMENT, "%s is missing", operand->name);
+    return AVK_OK;
+}
+
+avk_status avk_check_input_shapes(const avk_op_entry *entry, const void *desc) {
+    sizes known = nothing_known();
+    for (const avk_operand *operand = entry->operands; !operand->is_output; operand++) {
+        const avk_tensor *tensor = avk_field(desc, operand);
+        if (!avk_present(tensor)) {
+            AVK_TRY(check_absent(operand, tensor));
+            continue;
+        }
+        AVK_TRY(avk_check_shape(operand->name, tensor));
+        AVK_TRY(match_shape(operand, tensor, &known));
+    }
+    return AVK_OK;
+}
+
+avk_status avk_check_desc(avk_device *device, const avk_op_entry *entry, void *desc,
+                          avk_dtype *dtype) {
+    sizes known = nothing_known();
     *dtype = AVK_ABSENT;
     for (const avk_operand *operand = entry->operands; operand->name; operand++) {
         avk_tensor *tensor = avk_field(desc, operand);
         if (!avk_present(tensor)) {
-            if (tensor->data)
-                return avk_fail(AVK_ERROR_TYPE, "%s has data but no type", operand->name);
-            if (!operand->is_optional)
-                return avk_fail(AVK_ERROR_ARGUMENT, "%s is missing", operand->name);
+            AVK_TRY(check_absent(operand, tensor));
             *tensor = (avk_tensor){0};
             continue;
         }

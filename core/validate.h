@@ -11,6 +11,9 @@ avk_status avk_check_shape(const char *name, const avk_tensor *tensor);
 avk_status avk_check_tensor(avk_device *device, const char *name, avk_tensor *tensor,
                             bool is_output);
 
+/* Checks the inputs' types and shapes, and nothing else of a descriptor. */
+avk_status avk_check_input_shapes(const avk_op_entry *entry, const void *desc);
+
 /* Checks and simplifies the library's copy of a descriptor, and finds its data type. */
 avk_status avk_check_desc(avk_device *device, const avk_op_entry *entry, void *desc,
                           avk_dtype *dtype);

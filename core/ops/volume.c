@@ -15,6 +15,11 @@ static avk_status check_planes(const char *name, const avk_tensor *volume) {
     return AVK_OK;
 }
 
+static int64_t planes_of(const void *desc, int64_t radius) {
+    (void)desc;
+    return (2 * radius + 1) * (2 * radius + 1);
+}
+
 static double pairs(const avk_tensor *one, const avk_tensor *volume) {
     return (double)avk_element_count(one) * (double)volume->shape[1];
 }
@@ -35,6 +40,7 @@ static double pairs(const avk_tensor *one, const avk_tensor *volume) {
         return pairs(&op->one, &op->output) * (cost);                                              \
     }                                                                                              \
     AVK_DEFINE_OP(name) = {AVK_HEAD(name, output), .operands = FORWARD_OPERANDS,                   \
+                           .choices = {AVK_CHOICE(radius, 0, MAX_RADIUS, 'P', .size = planes_of)}, \
                            .check = check_##name, .instructions = name##_instructions}
 
 #define DEFINE_BACKWARD(name, cost)                                                                \

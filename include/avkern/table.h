@@ -39,12 +39,39 @@ typedef struct avk_scalar {
     double min, max; /* inclusive; NaN is always refused */
 } avk_scalar;
 
+/* A number that settles a size of an output, and that the descriptor holds only as that size. */
+typedef struct avk_choice {
+    const char *name;
+    int64_t min, max; /* inclusive */
+} avk_choice;
+
 /* Each returns NULL past the end of its list, or for an unknown name. Indices may change between
  * releases; names and offsets do not. */
 AVK_API const avk_op *avk_op_at(int index);
 AVK_API const avk_op *avk_op_named(const char *name);
 AVK_API const avk_operand *avk_operand_at(const avk_op *op, int index);
 AVK_API const avk_scalar *avk_scalar_at(const avk_op *op, int index);
+AVK_API const avk_choice *avk_choice_at(const avk_op *op, int index);
+
+/* What to allocate for an output. */
+typedef struct avk_output_shape {
+    uint64_t size;
+    int32_t like; /* the index of the input whose type it takes */
+    int32_t rank;
+    int64_t sizes[AVK_MAX_RANK];
+    /* For tracers, whose sizes are symbols: the input's dimension or the choice that each size
+     * equals, or -1. Any other size depends only on the choices and on which inputs are present. */
+    int32_t from_operand[AVK_MAX_RANK];
+    int32_t from_dimension[AVK_MAX_RANK];
+    int32_t from_choice[AVK_MAX_RANK];
+} avk_output_shape;
+
+/* The shape of the output whose index is `operand`. Of `desc` it reads the inputs' types and shapes
+ * alone. `choices` has a value for each of the op's, and may be NULL if there are none. With a null
+ * `desc` it gives what holds for every call, and -1 for a rank or size that does not.
+ * Errors: ARGUMENT, SHAPE, TYPE. */
+AVK_API avk_status avk_query_shape(const avk_op *op, const void *desc, const int64_t *choices,
+                                   int operand, avk_output_shape *shape);
 
 /* The names of the device's kernels for `op`, best first. */
 AVK_API const char *avk_kernel_name(const avk_context *context, const avk_op *op, int index);

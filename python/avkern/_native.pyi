@@ -5,6 +5,10 @@ from typing import Any, TypeAlias
 _View: TypeAlias = tuple[int, int, int, tuple[int, ...], tuple[int, ...]]
 _Device: TypeAlias = tuple[str, str, bool, bool, str]
 _Operand: TypeAlias = tuple[str, str, bool, bool, int, str | None]
+_Scalar: TypeAlias = tuple[str, bool]  # its name, and whether it is an integer
+_Choice: TypeAlias = tuple[str, int, int]
+# Its index, the input that it is like, and each size's input, dimension and choice.
+_Output: TypeAlias = tuple[int, int, list[tuple[int, int, int]]]
 
 version: str
 types: list[tuple[str, int]]  # each avk_dtype's name and number
@@ -14,8 +18,11 @@ def open(name: str, /) -> tuple[object, _Device]:
     """A context that lasts for ever, and its device."""
 
 def wait(context: object, stream: int, /) -> None: ...
-def table() -> list[tuple[str, list[_Operand], list[tuple[str, bool]]]]:
-    """Each op's name, its operands, and its scalars with whether each is an integer."""
+def table() -> list[tuple[str, list[_Operand], list[_Scalar], list[_Choice], list[_Output]]]: ...
+def output_sizes(
+    op: int, operand: int, inputs: tuple[_View | None, ...], scalars: tuple[Any, ...], /
+) -> tuple[int, ...]:
+    """avk_query_shape. The choices follow the scalars."""
 
 def run(
     context: object,
@@ -30,7 +37,7 @@ def run(
 ) -> None:
     """Runs an op on operands in the table's order: None, views, or PyTorch tensors on `ordinal`.
 
-    Scalars past the table's are ignored. `allocate(bytes, ordinal)` returns a tensor to use as
+    The choices follow the scalars. `allocate(bytes, ordinal)` returns a tensor to use as
     workspace; without it the library uses its own.
     """
 
@@ -64,7 +71,7 @@ def bind_direct(
     """Hands over what `call_directly` needs, without which it declines everything."""
 
 def call_directly(
-    op: int, output: tuple[Any, ...], inputs: tuple[Any, ...], scalars: tuple[Any, ...], /
+    op: int, keeps_order: bool, inputs: tuple[Any, ...], scalars: tuple[Any, ...], /
 ) -> Any:
     """Allocates and computes an op's one output on the current GPU; None if it declines."""
 

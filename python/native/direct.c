@@ -51,46 +51,22 @@ static bool find_context_and_stream(op_call *call) {
     return !PyErr_Occurred();
 }
 
-/* Fills in `shape` from an Output's `sizes`, as Op.shape_of does, and returns the rank. */
-static int gather_sizes(op_call *call, PyObject *sizes, PyObject *scalars, int64_t *shape) {
-    const int rank = (int)PyTuple_Size(sizes);
-    for (int d = 0; d < rank; d++) {
-        PyObject *source = PyTuple_GetItem(sizes, d);
-        int64_t at[AVK_MAX_RANK];
-        if (source == Py_None) {
-            const int64_t radius =
-                PyLong_AsLong(PyTuple_GetItem(scalars, PyTuple_Size(scalars) - 1));
-            shape[d] = (2 * radius + 1) * (2 * radius + 1);
-        } else {
-            read_sizes(source, at);
-            shape[d] = operand_of(call, (int)at[0])->shape[at[1]];
-        }
-    }
-    return rank;
-}
-
-/* `output` is an Output of _table.py. Returns None where an input rules out any shape. */
-static PyObject *allocate(op_call *call, PyObject *output, PyObject *inputs, PyObject *scalars) {
-    enum { LIKE, KEEPS_ORDER, SIZES };
-    const int index = (int)PyLong_AsLong(PyTuple_GetItem(output, LIKE));
-    const avk_tensor *model = operand_of(call, index);
-    PyObject *like = PyTuple_GetItem(inputs, index), *sizes = PyTuple_GetItem(output, SIZES);
-    if (like == Py_None || model->rank > AVK_MAX_RANK) return Py_NewRef(Py_None);
-    if (PyTuple_GetItem(output, KEEPS_ORDER) == Py_True)
-        return PyObject_CallFunctionObjArgs(hooks.empty_like, like, NULL);
-
-    int64_t gathered[AVK_MAX_RANK];
-    const int rank = sizes == Py_None ? model->rank : gather_sizes(call, sizes, scalars, gathered);
-    const avk_tensor dense =
-        avk_host_tensor(NULL, AVK_FLOAT32, rank, sizes == Py_None ? model->shape : gathered);
-    return PyObject_CallFunction(hooks.empty_strided, "NNN", tuple_of(dense.shape, rank),
-                                 tuple_of(dense.strides, rank),
+static PyObject *allocate(op_call *call, PyObject *inputs, bool keeps_order) {
+    avk_output_shape shape = {.size = sizeof shape};
+    if (!succeeded(avk_query_shape(call->op, call->desc, call->choices, (int)PyTuple_Size(inputs),
+                                   &shape)))
+        return NULL;
+    PyObject *like = PyTuple_GetItem(inputs, shape.like);
+    if (keeps_order) return PyObject_CallFunctionObjArgs(hooks.empty_like, like, NULL);
+    const avk_tensor dense = avk_host_tensor(NULL, AVK_FLOAT32, shape.rank, shape.sizes);
+    return PyObject_CallFunction(hooks.empty_strided, "NNN", tuple_of(dense.shape, dense.rank),
+                                 tuple_of(dense.strides, dense.rank),
                                  PyObject_GetAttr(like, hooks.dtype));
 }
 
 PyObject *native_call_directly(PyObject *Py_UNUSED(module), PyObject *const *args,
                                Py_ssize_t count) {
-    enum { OP, OUTPUT, INPUTS, SCALARS, COUNT };
+    enum { OP, KEEPS_ORDER, INPUTS, SCALARS, COUNT };
     if (count != COUNT) return PyErr_Format(PyExc_TypeError, "expected %d arguments", COUNT);
     PyObject *inputs = args[INPUTS];
     const int ordinal = hooks.workspace ? locate(inputs) : NOWHERE;
@@ -101,8 +77,7 @@ PyObject *native_call_directly(PyObject *Py_UNUSED(module), PyObject *const *arg
     PyObject *result = NULL;
     if (begin_call(&call, args[OP], ordinal, inputs, args[SCALARS]) &&
         find_context_and_stream(&call))
-        result = allocate(&call, args[OUTPUT], inputs, args[SCALARS]);
-    if (result == Py_None) return result;
+        result = allocate(&call, inputs, args[KEEPS_ORDER] == Py_True);
     if (result && read_operand(&call, (int)PyTuple_Size(inputs), result) &&
         finish_call(&call, hooks.workspace))
         return result;

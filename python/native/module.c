@@ -73,11 +73,40 @@ static PyObject *list_scalars(const avk_op *op) {
     return list;
 }
 
+static PyObject *list_choices(const avk_op *op) {
+    PyObject *list = PyList_New(0);
+    const avk_choice *choice;
+    for (int index = 0; list && (choice = avk_choice_at(op, index)); index++)
+        append(&list,
+               Py_BuildValue("sLL", choice->name, (long long)choice->min, (long long)choice->max));
+    return list;
+}
+
+static PyObject *list_sources(const avk_output_shape *shape) {
+    PyObject *list = PyList_New(0);
+    for (int d = 0; list && d < shape->rank; d++)
+        append(&list, Py_BuildValue("iii", shape->from_operand[d], shape->from_dimension[d],
+                                    shape->from_choice[d]));
+    return list;
+}
+
+static PyObject *list_outputs(const avk_op *op) {
+    PyObject *list = PyList_New(0);
+    avk_output_shape shape = {.size = sizeof shape};
+    for (int index = 0; list && avk_operand_at(op, index); index++)
+        if (avk_operand_at(op, index)->is_output)
+            append(&list, succeeded(avk_query_shape(op, NULL, NULL, index, &shape))
+                              ? Py_BuildValue("iiN", index, shape.like, list_sources(&shape))
+                              : NULL);
+    return list;
+}
+
 static PyObject *native_table(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none)) {
     PyObject *list = PyList_New(0);
     const avk_op *op;
     for (int index = 0; list && (op = avk_op_at(index)); index++)
-        append(&list, Py_BuildValue("sNN", op->name, list_operands(op), list_scalars(op)));
+        append(&list, Py_BuildValue("sNNNN", op->name, list_operands(op), list_scalars(op),
+                                    list_choices(op), list_outputs(op)));
     return list;
 }
 
@@ -93,6 +122,7 @@ static PyMethodDef methods[] = {
     {"open", native_open, METH_VARARGS, NULL},
     {"wait", native_wait, METH_VARARGS, NULL},
     {"table", native_table, METH_NOARGS, NULL},
+    {"output_sizes", native_output_sizes, METH_VARARGS, NULL},
     {"run", native_run, METH_VARARGS, NULL},
     {"bind_torch", native_bind_torch, METH_VARARGS, NULL},
     {"locate", native_locate, METH_O, NULL},

@@ -30,13 +30,14 @@ int locate(PyObject *tensors);
 /* Reads all of a PyTorch tensor but where it lives; a type that the library lacks is AVK_ABSENT. */
 bool read_torch_tensor(PyObject *object, avk_tensor *tensor);
 
-enum { MAX_DESC_BYTES = 4096 };
+enum { MAX_DESC_BYTES = 4096, MAX_CHOICES = 8 };
 
 typedef struct op_call {
     avk_context *context;
     const avk_op *op;
     int ordinal; /* of its PyTorch tensors */
     avk_call_options options;
+    int64_t choices[MAX_CHOICES];
     _Alignas(avk_tensor) char desc[MAX_DESC_BYTES];
 } op_call;
 
@@ -48,6 +49,7 @@ avk_tensor *operand_of(op_call *call, int index);
 bool finish_call(op_call *call, PyObject *allocate);
 
 PyObject *native_run(PyObject *module, PyObject *args);
+PyObject *native_output_sizes(PyObject *module, PyObject *args);
 PyObject *native_bind_torch(PyObject *module, PyObject *args);
 PyObject *native_locate(PyObject *module, PyObject *tensors);
 PyObject *native_bind_direct(PyObject *module, PyObject *args);

@@ -47,23 +47,35 @@ bool read_operand(op_call *call, int index, PyObject *object) {
     return tensor->dtype != AVK_ABSENT || refuse_type(call->op, operand, object);
 }
 
+static bool read_number(const op_call *call, const char *name, PyObject *object, bool is_integer,
+                        void *to) {
+    if (!object) return false;
+    if (is_integer)
+        *(int64_t *)to = PyLong_AsLongLong(object);
+    else
+        *(double *)to = PyFloat_AsDouble(object);
+    if (!PyErr_Occurred()) return true;
+    PyObject *type =
+        PyErr_ExceptionMatches(PyExc_OverflowError) ? PyExc_ValueError : PyExc_TypeError;
+    PyErr_Clear();
+    PyErr_Format(type, "%s: %s is %R, expected %s", call->op->name, name, object,
+                 is_integer ? "a 64-bit integer" : "a number");
+    return false;
+}
+
+/* The descriptor's scalars, and then the choices. */
 static bool read_scalars(op_call *call, PyObject *objects) {
+    Py_ssize_t at = 0;
     const avk_scalar *scalar;
-    for (int index = 0; (scalar = avk_scalar_at(call->op, index)); index++) {
-        PyObject *object = PyTuple_GetItem(objects, index);
-        if (!object) return false;
-        if (scalar->is_integer)
-            *(int64_t *)(call->desc + scalar->offset) = PyLong_AsLongLong(object);
-        else
-            *(double *)(call->desc + scalar->offset) = PyFloat_AsDouble(object);
-        if (!PyErr_Occurred()) continue;
-        PyObject *type =
-            PyErr_ExceptionMatches(PyExc_OverflowError) ? PyExc_ValueError : PyExc_TypeError;
-        PyErr_Clear();
-        PyErr_Format(type, "%s: %s is %R, expected %s", call->op->name, scalar->name, object,
-                     scalar->is_integer ? "a 64-bit integer" : "a number");
-        return false;
-    }
+    for (int index = 0; (scalar = avk_scalar_at(call->op, index)); index++)
+        if (!read_number(call, scalar->name, PyTuple_GetItem(objects, at++), scalar->is_integer,
+                         call->desc + scalar->offset))
+            return false;
+    const avk_choice *choice;
+    for (int index = 0; index < MAX_CHOICES && (choice = avk_choice_at(call->op, index)); index++)
+        if (!read_number(call, choice->name, PyTuple_GetItem(objects, at++), true,
+                         &call->choices[index]))
+            return false;
     return true;
 }
 
@@ -109,6 +121,18 @@ bool finish_call(op_call *call, PyObject *allocate) {
     done = done && succeeded(run_without_gil(call));
     Py_XDECREF(holder);
     return done;
+}
+
+PyObject *native_output_sizes(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *op, *inputs, *scalars;
+    int operand;
+    op_call call;
+    avk_output_shape shape = {.size = sizeof shape};
+    if (!PyArg_ParseTuple(args, "OiOO", &op, &operand, &inputs, &scalars) ||
+        !begin_call(&call, op, ON_HOST, inputs, scalars) ||
+        !succeeded(avk_query_shape(call.op, call.desc, call.choices, operand, &shape)))
+        return NULL;
+    return tuple_of(shape.sizes, shape.rank);
 }
 
 PyObject *native_run(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -67,7 +67,7 @@ def call(
     if is_dynamo_compiling():
         return _call_operator(op, _gathered(op, inputs), scalars, wanted, host_device)
     if wanted is None and forward_ad._current_level < 0:
-        result = call_directly(op.index, op.outputs[0], inputs, scalars)
+        result = call_directly(op.index, op.outputs[0].keeps_order, inputs, scalars)
         if result is not None:
             return result
     ordinal = locate(inputs)
