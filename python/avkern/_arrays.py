@@ -9,8 +9,10 @@ import sys
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from avkern import _devices, _native
-from avkern._table import HOST, Inputs, Op, Scalars
+from avkern import _devices, _native, _numbers
+from avkern._table import HOST, PARAMETER, Inputs, Op, Scalars
+
+number = _numbers.plain
 
 _TYPES = dict(_native.types)
 _DL_CPU, _DL_CUDA, _DL_CUDA_MANAGED = 1, 2, 13  # DLPack's device types
@@ -40,13 +42,13 @@ class _Result:
         self,
         *,
         stream: object = None,
-        max_version: object = None,
+        max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
         if copy or dl_device not in (None, self._device):
             raise BufferError("avkern exports its results in place only")
-        return _native.export(self._owner)
+        return _native.export(self._owner, max_version is not None and max_version[0] >= 1)
 
 
 def _library_of(array: object) -> ModuleType | None:
@@ -142,6 +144,10 @@ def call(op: Op, inputs: Inputs, scalars: Scalars) -> Any:
                 f"{op.name}: {operand.name} is of type {type(array).__name__}, expected a tensor "
                 "or an array that supports DLPack"
             )
+    inputs = tuple(
+        _as_parameter(array, inputs[0]) if operand.type_rule == PARAMETER else array
+        for operand, array in zip(op.inputs, inputs, strict=True)
+    )
     for array in inputs:
         library = _library_of(array)
         if library and library.__name__ == "cupy":
@@ -156,6 +162,20 @@ def _as_float32(array: Any) -> Any:
         array.device if _library_of(array) is sys.modules.get("cupy") else contextlib.nullcontext()
     ):
         return array.astype("float32")
+
+
+def _as_parameter(array: Any, data: Any) -> Any:
+    """An array of a third floating-point type as float32, where its library can convert it."""
+    dtype = getattr(array, "dtype", None)
+    if dtype is None or (type(array) is type(data) and dtype == data.dtype):
+        return array
+    if _library_of(array):
+        is_floating = dtype.kind == "f" or dtype.name in _TYPES
+        return _as_float32(array) if is_floating and dtype != "float32" else array
+    namespace = _namespace_of(array)
+    if hasattr(namespace, "isdtype") and namespace.isdtype(dtype, "real floating"):
+        return namespace.astype(array, namespace.float32, copy=False)
+    return array
 
 
 def as_floating(mask: Any) -> Any:
@@ -179,7 +199,7 @@ def per_item(values: Any, batch: Any) -> Any:
     namespace = _namespace_of(values)
     if not hasattr(namespace, "broadcast_to") or not hasattr(batch, "shape"):
         return values
-    if _library_of(values) and values.dtype != getattr(batch, "dtype", None):
+    if _library_of(values) and values.dtype.kind in "biu":
         values = _as_float32(values)
     values = namespace.reshape(values, (-1,))
     count = tuple(batch.shape[:1]) or (1,)

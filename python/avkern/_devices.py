@@ -1,5 +1,6 @@
 """The device list, the open contexts, and the choice of where host arrays are computed."""
 
+import contextlib
 import contextvars
 import dataclasses
 import functools
@@ -9,7 +10,15 @@ from avkern import _native
 
 DEFAULT = ""  # AVK_DEVICE, or without it the CPU
 
-_chosen = contextvars.ContextVar("avkern.use", default=DEFAULT)
+
+@dataclasses.dataclass(frozen=True)
+class _Choice:
+    name: str
+    outside: "_Choice | None"  # what holds again when the innermost block of `use` ends
+
+
+_NO_CHOICE = _Choice(DEFAULT, None)
+_choice = contextvars.ContextVar("avkern.use", default=_NO_CHOICE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,13 +52,26 @@ def context_at(ordinal: int) -> object:
     return _open(f"cuda:{ordinal}" if ordinal >= 0 else "cpu")[0]
 
 
+@functools.cache
+def why_unserved(ordinal: int) -> str:
+    """Why this build cannot compute on a CUDA device; empty if it can. It opens the device."""
+    try:
+        context_at(ordinal)
+    except RuntimeError as error:
+        return str(error).removeprefix("avk_open: ")
+    return ""
+
+
 def open_for_host(name: str | None) -> tuple[object, Device]:
     """Where host arrays go under the choice `name`; None stands for the current one."""
-    name = _chosen.get() if name is None else name
+    name = _choice.get().name if name is None else name
     if name != DEFAULT:
         return _open(name)
+    name = os.environ.get("AVK_DEVICE")
+    if not name:
+        return _open("cpu")
     try:
-        return _open(os.environ.get("AVK_DEVICE") or "cpu")
+        return _open(name)
     except (ValueError, RuntimeError) as error:
         raise type(error)(f"AVK_DEVICE: {error}") from None
 
@@ -59,7 +81,7 @@ class use:
 
     The choice holds from this call on, for the current thread or task; as a context manager, until
     the block ends. A backward runs where its forward ran. Arrays on a GPU are not affected.
-    A device that is missing raises RuntimeError.
+    A device that is missing raises RuntimeError. One object may serve any number of threads.
     """
 
     def __init__(self, device: str | Device) -> None:
@@ -68,18 +90,20 @@ class use:
             raise TypeError(f"use: device is {name!r}, expected a name or one of devices()")
         if name == DEFAULT:
             raise ValueError("use: the device's name is empty")
-        self._name, self._device = name, _open(name)[1]
-        self._tokens = [_chosen.set(name)]  # one for each open block; the first block takes this
-        self._was_entered = False
+        self._device = _open(name)[1]
+        self._made = _Choice(name, _choice.get().outside)
+        self._token = _choice.set(self._made)
 
     def __enter__(self) -> Device:
-        if self._was_entered:
-            self._tokens.append(_chosen.set(self._name))
-        self._was_entered = True
+        # A block takes over the constructor's choice, which only the same thread or task can undo.
+        if _choice.get() is self._made:
+            with contextlib.suppress(ValueError, RuntimeError):
+                _choice.reset(self._token)
+        _choice.set(_Choice(self._made.name, _choice.get()))
         return self._device
 
     def __exit__(self, *exception: object) -> None:
-        _chosen.reset(self._tokens.pop())
+        _choice.set(_choice.get().outside or _NO_CHOICE)
 
 
 chosen: str
@@ -89,5 +113,5 @@ module's attribute, so a compiled function is compiled again when this changes."
 
 def __getattr__(name: str) -> str:
     if name == "chosen":
-        return _chosen.get()
+        return _choice.get().name
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

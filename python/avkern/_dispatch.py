@@ -25,9 +25,9 @@ def layer_of(array: object) -> Any:
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(array, torch.Tensor):
         return _arrays
-    import avkern.torch._calls
+    import avkern.torch._layer
 
-    return avkern.torch._calls
+    return avkern.torch._layer
 
 
 def choice(op: Op, name: str, value: str, choices: tuple[str, ...]) -> int:

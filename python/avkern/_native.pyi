@@ -47,6 +47,7 @@ def bind_torch(
     dtypes: dict[Any, int],
     ordinals: dict[Any, int | None],
     watchers: tuple[Callable[[], object], ...],
+    has_storage: Callable[[Any], bool],
     exchange: object | None,
     /,
 ) -> None:
@@ -81,5 +82,5 @@ def view(capsule: object, /) -> _View:
 def allocate(context: object, dtype: int, shape: tuple[int, ...], /) -> object:
     """The owner of a dense array on the context's device."""
 
-def export(owner: object, /) -> object:
+def export(owner: object, is_versioned: bool, /) -> object:
     """A new DLPack capsule for an array from `allocate`."""

@@ -39,28 +39,39 @@ PyObject *native_view(PyObject *Py_UNUSED(module), PyObject *capsule) {
 /* A result, shared by its owner and by each export. Consumers let go from any thread. */
 typedef struct result {
     dl_managed managed;
+    dl_versioned versioned;
     avk_context *context;
     avk_tensor tensor;
     atomic_int holders;
 } result;
 
-static void let_go(dl_managed *managed) {
-    result *self = managed->manager;
+static void let_go(result *self) {
     if (atomic_fetch_sub(&self->holders, 1) > 1) return;
     avk_free(self->context, &self->tensor);
     free(self);
 }
 
+static void delete_managed(dl_managed *managed) {
+    let_go(managed->manager);
+}
+
+static void delete_versioned(dl_versioned *versioned) {
+    let_go(versioned->manager);
+}
+
 /* A consumer renames the capsule that it takes over. */
 static void destroy_capsule(PyObject *capsule) {
     const char *name = PyCapsule_GetName(capsule);
-    if (name == plain_name || name == owner_name) let_go(PyCapsule_GetPointer(capsule, name));
+    void *held = PyCapsule_GetPointer(capsule, name);
+    if (name == plain_name || name == owner_name) delete_managed(held);
+    if (name == versioned_name) delete_versioned(held);
 }
 
 static PyObject *hold(result *self, const char *name) {
     atomic_fetch_add(&self->holders, 1);
-    PyObject *capsule = PyCapsule_New(&self->managed, name, destroy_capsule);
-    if (!capsule) let_go(&self->managed);
+    void *held = name == versioned_name ? (void *)&self->versioned : &self->managed;
+    PyObject *capsule = PyCapsule_New(held, name, destroy_capsule);
+    if (!capsule) let_go(self);
     return capsule;
 }
 
@@ -91,12 +102,18 @@ PyObject *native_allocate(PyObject *Py_UNUSED(module), PyObject *args) {
                    .shape = tensor->shape,
                    .strides = tensor->strides},
         .manager = self,
-        .deleter = let_go,
+        .deleter = delete_managed,
     };
+    /* With no flag, it is writable. */
+    self->versioned = (dl_versioned){
+        .major = 1, .manager = self, .deleter = delete_versioned, .tensor = self->managed.tensor};
     return hold(self, owner_name);
 }
 
-PyObject *native_export(PyObject *Py_UNUSED(module), PyObject *owner) {
+PyObject *native_export(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *owner;
+    int is_versioned;
+    if (!PyArg_ParseTuple(args, "Op", &owner, &is_versioned)) return NULL;
     const dl_managed *managed = PyCapsule_GetPointer(owner, owner_name);
-    return managed ? hold(managed->manager, plain_name) : NULL;
+    return managed ? hold(managed->manager, is_versioned ? versioned_name : plain_name) : NULL;
 }

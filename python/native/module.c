@@ -130,7 +130,7 @@ static PyMethodDef methods[] = {
     {"call_directly", (PyCFunction)(void (*)(void))native_call_directly, METH_FASTCALL, NULL},
     {"view", native_view, METH_O, NULL},
     {"allocate", native_allocate, METH_VARARGS, NULL},
-    {"export", native_export, METH_O, NULL},
+    {"export", native_export, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -56,6 +56,6 @@ PyObject *native_bind_direct(PyObject *module, PyObject *args);
 PyObject *native_call_directly(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *native_view(PyObject *module, PyObject *capsule);
 PyObject *native_allocate(PyObject *module, PyObject *args);
-PyObject *native_export(PyObject *module, PyObject *owner);
+PyObject *native_export(PyObject *module, PyObject *args);
 
 #endif

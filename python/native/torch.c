@@ -9,6 +9,7 @@ static struct {
     PyObject *dtypes;   /* from torch.dtype to avk_dtype */
     PyObject *ordinals; /* from torch.device to its ordinal, or None */
     PyObject *watchers; /* functions that tell whether a tracer, mode or transform is on */
+    PyObject *has_storage;
     const dl_exchange *exchange;
     PyObject *data_ptr, *device, *dtype, *is_neg, *_is_zerotensor, *shape,
         *stride; /* the attributes' names */
@@ -27,8 +28,8 @@ PyObject *native_bind_torch(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *exchange;
     if (!INTERN(data_ptr) || !INTERN(device) || !INTERN(dtype) || !INTERN(is_neg) ||
         !INTERN(_is_zerotensor) || !INTERN(shape) || !INTERN(stride) ||
-        !PyArg_ParseTuple(args, "OOOOOO", &torch.tensor_type, &torch.parameter_type, &torch.dtypes,
-                          &torch.ordinals, &torch.watchers, &exchange))
+        !PyArg_ParseTuple(args, "OOOOOOO", &torch.tensor_type, &torch.parameter_type, &torch.dtypes,
+                          &torch.ordinals, &torch.watchers, &torch.has_storage, &exchange))
         return NULL;
     Py_INCREF(args); /* which keeps them all alive */
     torch.exchange = exchange_in(exchange);
@@ -60,6 +61,9 @@ static int ordinal_of(PyObject *object) {
         return tensor.device_type == DL_CUDA ? tensor.device_id : ON_HOST;
     /* The gradient of a step function is zeros that have no memory. */
     if (!is_false(call_method(object, torch._is_zerotensor))) return NOWHERE;
+    /* Nor have batched gradients and sparse tensors any. */
+    if (is_false(PyObject_CallFunctionObjArgs(torch.has_storage, object, NULL)) || PyErr_Occurred())
+        return NOWHERE;
     PyObject *device = PyObject_GetAttr(object, torch.device);
     PyObject *number = device ? PyObject_GetItem(torch.ordinals, device) : NULL;
     const int ordinal = number && number != Py_None ? (int)PyLong_AsLong(number) : NOWHERE;

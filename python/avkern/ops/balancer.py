@@ -1,8 +1,33 @@
 """Zipformer's Balancer."""
 
+from typing import Any
+
 from avkern._dispatch import Array, call, declare, layer_of
+from avkern._table import Scalars
 
 _OP = declare("balancer_backward")
+_FLOAT32_MAX = 3.4028234663852886e38
+
+
+def _checked(x: Any, arguments: Scalars) -> Scalars:
+    """The library would see these only in the backward, far from the call that is at fault."""
+    if not hasattr(x, "__dlpack__"):
+        raise TypeError(f"balance: x is of type {type(x).__name__}, expected a tensor or an array")
+    number, scalars = layer_of(x).number, []
+    for (name, is_integer), argument in zip(_OP.scalars, arguments, strict=True):
+        value = argument
+        if type(value) is not (int if is_integer else float):
+            value = number("balance", name, argument, is_integer)
+        if value != value:
+            raise ValueError(f"balance: {name} is nan, expected a number")
+        scalars.append(value)
+    grad_scale, channel_dim = scalars[-2:]
+    if not -_FLOAT32_MAX <= grad_scale <= _FLOAT32_MAX:
+        raise ValueError(f"balance: grad_scale is {grad_scale}, expected a finite float32")
+    rank = getattr(x, "ndim", None)
+    if rank is not None and not -rank <= channel_dim < rank:
+        raise ValueError(f"balance: channel_dim is {channel_dim}, but x has {rank} dimensions")
+    return tuple(scalars)
 
 
 def balance(
@@ -18,10 +43,7 @@ def balance(
 
     The result shares `x`'s memory.
     """
-    scalars = (min_mean, max_mean, min_rms, max_rms, grad_scale, channel_dim)
-    rank = getattr(x, "ndim", None)
-    if rank is not None and not -rank <= channel_dim < rank:
-        raise ValueError(f"balance: channel_dim is {channel_dim}, but x has {rank} dimensions")
+    scalars = _checked(x, (min_mean, max_mean, min_rms, max_rms, grad_scale, channel_dim))
     return layer_of(x).identity(x, _OP, scalars)  # type: ignore[no-any-return]
 
 

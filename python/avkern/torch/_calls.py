@@ -2,8 +2,8 @@
 
 A trip through the dispatcher to a Python kernel takes longer than many of the kernels do. So a call
 on ordinary tensors that nothing is tracing goes straight to the library, through `_Eager` if it
-needs a gradient. torch.func gets `_Transformed`, and every other call goes to the operator. All
-three differentiate with `_save` and `_differentiate`.
+needs a gradient. Every other call goes to the operator, whose autograd is in `_transforms`. Both
+differentiate with `save` and `Differentiable`.
 """
 
 import warnings
@@ -17,12 +17,13 @@ from torch.utils._device import DeviceContext
 
 from avkern import _devices
 from avkern._native import call_directly, locate
-from avkern._table import BACKWARDS, HOST, OPS, Inputs, Op, Scalars
+from avkern._table import BACKWARDS, HOST, Inputs, Op, Scalars
 from avkern.torch import _operators
+from avkern.torch._arguments import gathered, numbers
 from avkern.torch._compute import ORDINALS, compute
 
 
-def _needs_autograd(inputs: Inputs) -> bool:
+def needs_autograd(inputs: Inputs) -> bool:
     if torch.is_grad_enabled():
         for x in inputs:
             if x is not None and x.requires_grad:
@@ -40,22 +41,6 @@ def _only_default_device_watches(inputs: Inputs) -> bool:
     )
 
 
-def _gathered(op: Op, inputs: Inputs) -> Inputs:
-    """The inputs, with small parameters that were left on the CPU moved to the data."""
-    gathered = []
-    for index, x in enumerate(inputs):
-        operand = op.inputs[index]
-        if not isinstance(x, torch.Tensor) and not (x is None and operand.is_optional):
-            raise TypeError(
-                f"{op.name}: {operand.name} is of type {type(x).__name__}, "
-                f"expected a tensor like {op.inputs[0].name}"
-            )
-        if op.is_small[index] and x is not None and x.device.type == "cpu":
-            x = x.to(inputs[0].device)
-        gathered.append(x)
-    return tuple(gathered)
-
-
 def call(
     op: Op,
     inputs: Inputs,
@@ -65,7 +50,7 @@ def call(
 ) -> Any:
     """What the op's operator would return."""
     if is_dynamo_compiling():
-        return _call_operator(op, _gathered(op, inputs), scalars, wanted, host_device)
+        return _call_operator(op, gathered(op, inputs), scalars, wanted, host_device)
     if wanted is None and forward_ad._current_level < 0:
         result = call_directly(op.index, op.outputs[0].keeps_order, inputs, scalars)
         if result is not None:
@@ -75,9 +60,16 @@ def call(
         return _call_indirectly(op, inputs, scalars, wanted, host_device)
     if torch._C._is_any_autocast_enabled():
         inputs = _operators.promoted(op, inputs)
-    if _needs_autograd(inputs):
-        return _Eager.apply(*inputs, (op, scalars, wanted, host_device, ordinal))
-    return compute(op, inputs, scalars, wanted, host_device, ordinal)
+    try:
+        if needs_autograd(inputs):
+            return _Eager.apply(*inputs, (op, scalars, wanted, host_device, ordinal))
+        return compute(op, inputs, scalars, wanted, host_device, ordinal)
+    except TypeError:
+        # Looking at the types beforehand would cost every call a microsecond.
+        mended = gathered(op, inputs)
+        if all(x is y for x, y in zip(inputs, mended, strict=True)):
+            raise
+    return call(op, mended, scalars, wanted, host_device)
 
 
 def _call_indirectly(
@@ -86,11 +78,9 @@ def _call_indirectly(
     if _only_default_device_watches(inputs):
         with torch._C.DisableTorchFunction():
             return call(op, inputs, scalars, wanted, host_device)
-    inputs = _gathered(op, inputs)
+    inputs = gathered(op, inputs)
     if locate(inputs) is not None:
         return call(op, inputs, scalars, wanted, host_device)
-    if torch._C._are_functorch_transforms_active():
-        return _Transformed.apply(*inputs, (op, scalars, wanted, host_device))
     return _call_operator(op, inputs, scalars, wanted, host_device)
 
 
@@ -100,11 +90,12 @@ def _call_operator(
     if host_device is None:
         host_device = _devices.chosen or None
     options = (host_device,) if wanted is None else (wanted, host_device)
-    return _operators.operator_of(op)(*inputs, *scalars, *options)
+    return _operators.operator_of(op)(*inputs, *numbers(op, scalars), *options)
 
 
-def _save(op: Op, ctx: Any, inputs: Inputs, scalars: Scalars, host_device: str | None) -> None:
+def save(op: Op, ctx: Any, inputs: Inputs, scalars: Scalars, host_device: str | None) -> None:
     ctx.op, ctx.scalars = op, scalars
+    ctx.set_materialize_grads(False)
     ctx.host_device = _devices.chosen if host_device is None else host_device
     if backward := BACKWARDS.get(op.name):
         ctx.save_for_backward(*[None if at is None else inputs[at] for at in backward.reads])
@@ -129,10 +120,6 @@ def _runs_on_the_cpu(data: torch.Tensor, host_device: str) -> bool:
 def _differentiate(ctx: Any, grad: Any) -> list[Any]:
     """The gradient of each of the op's inputs."""
     op: Op = ctx.op
-    if op.name not in BACKWARDS:
-        raise NotImplementedError(
-            f"{op.name} cannot be differentiated; avkern has no second derivatives"
-        )
     backward, reads, writes = BACKWARDS[op.name]
     needs = ctx.needs_input_grad
     for at, operand in enumerate(op.inputs):
@@ -153,120 +140,40 @@ def _differentiate(ctx: Any, grad: Any) -> list[Any]:
     return gradients
 
 
-class _Eager(torch.autograd.Function):
+def _no_gradient(op: Op) -> NotImplementedError:
+    if op.name.endswith("_backward"):
+        return NotImplementedError(
+            f"{op.name} cannot be differentiated; avkern has no second derivatives"
+        )
+    return NotImplementedError(
+        f"{op.name} has no gradient; call it under torch.no_grad(), or detach its inputs"
+    )
+
+
+class Differentiable(torch.autograd.Function):
+    """The derivatives of a function of an op's inputs and one more argument, which calls `save`."""
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        if all(grad is None for grad in grads):
+            return (None,) * (len(ctx.op.inputs) + 1)
+        if ctx.op.name not in BACKWARDS:
+            raise _no_gradient(ctx.op)
+        return *_differentiate(ctx, grads[0]), None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        raise NotImplementedError(
+            f"{ctx.op.name} was given a tangent; avkern has no forward mode (jvp, jacfwd)"
+        )
+
+
+class _Eager(Differentiable):
     """Takes the op's inputs, and then a tuple of the rest of `compute`'s arguments."""
 
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Any:
         inputs, (op, scalars, wanted, host_device, ordinal) = arguments[:-1], arguments[-1]
-        _save(op, ctx, inputs, scalars, host_device)
+        save(op, ctx, inputs, scalars, host_device)
         result = compute(op, inputs, scalars, wanted, host_device, ordinal)
         return result if wanted is None else tuple(result)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Any) -> Any:
-        return *_differentiate(ctx, grads[0]), None
-
-
-class _Transformed(_Eager):
-    """The same for `call`, in the form that torch.func needs, whose `apply` is much slower."""
-
-    @staticmethod
-    def forward(*arguments: Any) -> Any:
-        op, scalars, wanted, host_device = arguments[-1]
-        result = call(op, arguments[:-1], scalars, wanted, host_device)
-        return result if wanted is None else tuple(result)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: Inputs, output: Any) -> None:
-        op, scalars, _, host_device = inputs[-1]
-        _save(op, ctx, inputs[:-1], scalars, host_device)
-
-    @staticmethod
-    def vmap(info: Any, in_dims: Any, *arguments: Any) -> Any:
-        """One call for each item."""
-        mapped = list(zip(arguments[:-1], in_dims[:-1], strict=True))
-        results = [
-            _Transformed.apply(
-                *[x if d is None else x.select(d, i) for x, d in mapped], arguments[-1]
-            )
-            for i in range(info.batch_size)
-        ]
-        if isinstance(results[0], tuple):
-            return tuple(torch.stack(items) for items in zip(*results, strict=True)), 0
-        return torch.stack(results), 0
-
-
-def _register_autograd(op: Op) -> None:
-    def setup_context(ctx: Any, inputs: Inputs, output: Any) -> None:
-        tensors, scalars, _, host_device = _operators.split(op, inputs)
-        ctx.other_count = len(inputs) - len(tensors)
-        _save(op, ctx, tensors, scalars, host_device)
-
-    def backward(ctx: Any, grad: Any) -> Any:
-        return *_differentiate(ctx, grad), *[None] * ctx.other_count
-
-    torch.library.register_autograd(f"avkern::{op.name}", backward, setup_context=setup_context)
-
-
-for _op in OPS.values():
-    _register_autograd(_op)
-
-
-class _Identity(torch.autograd.Function):
-    """Not an operator, since one that returns its input would have to copy it."""
-
-    @staticmethod
-    def forward(ctx: Any, x: torch.Tensor, name: str, scalars: Scalars, host_device: str) -> Any:
-        ctx.name_of_op, ctx.scalars, ctx.host_device = name, scalars, host_device
-        ctx.save_for_backward(x)
-        return x.view_as(x)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Any) -> Any:
-        op, inputs = OPS[ctx.name_of_op], (ctx.saved_tensors[0], grads[0])
-        return call(op, inputs, ctx.scalars, None, ctx.host_device), None, None, None
-
-
-def identity(x: torch.Tensor, backward: Op, scalars: Scalars) -> Any:
-    """`x`, whose gradient is what `backward` makes of `x` and the gradient that arrives."""
-    if not (x.requires_grad and torch.is_grad_enabled()):
-        return x
-    return _Identity.apply(x, backward.name, scalars, _devices.chosen)
-
-
-def as_floating(mask: torch.Tensor) -> torch.Tensor:
-    """A mask as the library takes it, cut off from autograd."""
-    if mask.requires_grad:
-        return mask.detach()
-    return mask if mask.is_floating_point() or mask.is_complex() else mask.float()
-
-
-def _varies(number: float) -> bool:
-    from torch.fx.experimental import symbolic_shapes
-
-    can_tell = hasattr(symbolic_shapes, "has_static_value")
-    return can_tell and not symbolic_shapes.has_static_value(number)
-
-
-def per_item(values: Any, batch: torch.Tensor) -> Any:
-    """`values` as a parameter with one for each item of `batch`, a single one being repeated.
-
-    None if it is no tensor. But a number that torch.compile has seen change becomes one, since an
-    operator's scalars are constants of the graph.
-    """
-    if isinstance(values, float):
-        if not (is_dynamo_compiling() and _varies(values)):
-            return None
-        values = batch.new_ones(1, dtype=torch.promote_types(batch.dtype, torch.float32)) * values
-    elif not isinstance(values, torch.Tensor):
-        return None
-    if values.dtype != batch.dtype and values.dtype != torch.float32:
-        values = values.float()
-    if values.ndim != 1:
-        values = values.reshape(-1)
-    return values.expand(batch.shape[0]) if values.shape[0] == 1 and batch.ndim else values
-
-
-def is_deterministic() -> bool:
-    return torch.are_deterministic_algorithms_enabled()

@@ -41,6 +41,7 @@ _native.bind_torch(
         torch._C._are_functorch_transforms_active,
         getattr(torch._C, "_get_tracing_state", bool),  # of torch.jit.trace, where that remains
     ),
+    torch._C._has_storage,
     getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
 )
 

@@ -18,7 +18,7 @@ import torch
 from avkern._table import ANY_SHAPE, DATA, OPS, PARAMETER, Inputs, Op, Scalars
 from avkern.torch import _compute
 
-_library = torch.library.Library("avkern", "DEF")
+library = torch.library.Library("avkern", "DEF")
 
 # The strides of some outputs follow an input's, so a compiler must not reorder that input.
 _TAGS = (torch.Tag.pt2_compliant_tag, torch.Tag.needs_fixed_stride_order)
@@ -100,13 +100,13 @@ def _autocast(op: Op, kind: str, *arguments: Any) -> Any:
 
 def _define(op: Op) -> None:
     name = f"avkern::{op.name}"
-    torch.library.define(name, _schema(op), lib=_library, tags=_TAGS)
-    _library.impl(op.name, functools.partial(_kernel, op), "CompositeExplicitAutograd")
-    torch.library.register_fake(name, functools.partial(_fake, op), lib=_library)
+    torch.library.define(name, _schema(op), lib=library, tags=_TAGS)
+    library.impl(op.name, functools.partial(_kernel, op), "CompositeExplicitAutograd")
+    torch.library.register_fake(name, functools.partial(_fake, op), lib=library)
     for kind in ("cpu", "cuda", "xpu", "mps"):
         key = f"Autocast{kind.upper()}"
         if hasattr(torch.DispatchKey, key):
-            _library.impl(op.name, functools.partial(_autocast, op, kind), key)
+            library.impl(op.name, functools.partial(_autocast, op, kind), key)
 
 
 for _op in OPS.values():
