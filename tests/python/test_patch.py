@@ -180,7 +180,6 @@ def test_saved_models_name_only_what_every_release_keeps(model):
     loaded = Recorder(io.BytesIO(pickle.dumps(model))).load()
     assert {name for name in named if name.startswith("avkern")} == {
         "avkern.patching._balancer._exchange_node",
-        "avkern.patching._snake.Layout",
-        "avkern.patching._snake._new_patched",
+        "avkern.patching._replace._new",
     }
-    assert loaded[0][1]._avkern_layout._fields == ("alpha", "beta", "up", "down", "logscale")
+    assert set(avkern.patch(loaded).skipped.values()) == {"it is already patched"}

@@ -1,6 +1,7 @@
 """Which alias-free activations `avkern.patch` takes, and that it leaves look-alikes alone."""
 
 import copy
+import functools
 
 import pytest
 import torch
@@ -125,10 +126,9 @@ LOOK_ALIKES = {
     "another epsilon": (lambda: AliasFree(Snake(CHANNELS, eps=1e-8)), "another function"),
     "absolute beta": (lambda: AliasFree(AbsoluteSnake(CHANNELS)), "another function"),
     "residual": (lambda: Residual(Snake(CHANNELS)), "another function"),
-    "dropout": (lambda: Dropping(Snake(CHANNELS)).eval(), "another function"),
+    "dropout": (lambda: Dropping(Snake(CHANNELS)).eval(), "draws random numbers"),
     "no downsampling": (lambda: AliasFree(Snake(CHANNELS), Up()), "another function"),
     "8 taps": (lambda: AliasFree(Snake(CHANNELS), Down(taps=8)), "8 and 12 taps"),
-    "second argument": (lambda: Masked(Snake(CHANNELS)), "more than one argument"),
     "failing": (lambda: Failing(Snake(CHANNELS)), "raised ValueError: too short"),
     "bare": (lambda: Snake(CHANNELS), "not a Snake between two resampling filters"),
     "trained filter": (
@@ -137,7 +137,7 @@ LOOK_ALIKES = {
     ),
     "hook": (lambda: changed(lambda m: m.curve.register_forward_hook(lambda *_: None)), "hooks"),
     "wrapped": (
-        lambda: changed(lambda m: setattr(m, "forward", m.forward)),
+        lambda: changed(lambda m: setattr(m, "forward", functools.partial(m.forward))),
         "replaced its forward",
     ),
 }
@@ -153,6 +153,18 @@ def test_look_alikes_are_skipped_with_the_reason(make, reason):
     assert type(module) is kind
     assert torch.equal(torch.get_rng_state(), stream)
     assert torch.equal(module(x), expected)
+
+
+def test_an_argument_that_avkern_does_not_know_reaches_the_original():
+    module, x = Masked(Snake(CHANNELS)), torch.randn(1, CHANNELS, 20)
+    expected = module(x, 3)
+    assert avkern.patch(module).patched
+    assert "SinBackward0" not in graph_nodes(module(x))
+    assert torch.equal(module(x, 3), expected)
+    assert torch.equal(module(mask=3, x=x), expected)
+    for args, kwargs in [((), {}), ((x,), {"x": x}), ((x,), {"other": 1}), ((x, 1, 1), {})]:
+        with pytest.raises(TypeError, match=r"Masked\.forward"):
+            module(*args, **kwargs)
 
 
 def test_hooks_on_the_module_itself_still_run():

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import math
+from typing import Any
 
 import torch
 from torch import nn
 from torch.nn import functional
 
 import avkern
-from avkern.patching import _snake
-from avkern.patching._rule import Skip
+from avkern.patching import _replace, _snake
+from avkern.patching._family import Skip
 
 __all__ = ["Activation1d", "FusedAntiAliasActivation"]
 
@@ -30,11 +31,12 @@ class FusedAntiAliasActivation:
         return avkern.alias_free_snake(inputs, alpha, beta, up_ftr.flatten(), down_ftr.flatten())
 
 
-class Activation1d(nn.Module):
+class Activation1d(_replace.BuiltIn):
     """Upsamples `[N, C, T]`, applies `activation` and downsamples.
 
     With `fused`, a Snake or SnakeBeta between the default ratios and kernel sizes runs as one
-    kernel. Anything else runs as three PyTorch steps.
+    kernel. Anything else runs as three PyTorch steps, as does each call that a patched module would
+    leave to its own `forward`. A kernel size of None is the default for its ratio.
     """
 
     def __init__(
@@ -42,8 +44,8 @@ class Activation1d(nn.Module):
         activation: nn.Module,
         up_ratio: int = 2,
         down_ratio: int = 2,
-        up_kernel_size: int = 12,
-        down_kernel_size: int = 12,
+        up_kernel_size: int | None = 12,
+        down_kernel_size: int | None = 12,
         fused: bool = True,
     ) -> None:
         super().__init__()
@@ -53,13 +55,24 @@ class Activation1d(nn.Module):
         self.act = activation
         self.upsample = _Upsample(up_ratio, up_kernel_size)
         self.downsample = _Downsample(down_ratio, down_kernel_size)
-        self._avkern_layout: _snake.Layout | None = None
+        self._prove()
+
+    def _prove(self) -> None:
         with contextlib.suppress(Skip):
-            self._avkern_layout = _snake.recognise(self)
+            vars(self)[_replace.PROOF] = _snake.FAMILY.prove(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        if vars(self).pop("_avkern_layout", None):  # as release 1.0.0 saved it
+            self._prove()
+        _replace.revive(self)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if self.fused and self._avkern_layout is not None:
-            return _snake.fused(self, self._avkern_layout, x)
+        proof = getattr(self, _replace.PROOF, None)
+        if self.fused and proof is not None:
+            result: torch.Tensor = proof.attempt(self, (x,), {})
+            if result is not NotImplemented:
+                return result
         y: torch.Tensor = self.downsample(self.act(self.upsample(x)))
         return y
 
@@ -69,8 +82,9 @@ class _Resampler(nn.Module):
 
     filter: torch.Tensor
 
-    def __init__(self, ratio: int, taps: int) -> None:
+    def __init__(self, ratio: int, taps: int | None) -> None:
         super().__init__()
+        taps = 6 * ratio if taps is None else taps
         self.ratio = ratio
         self.taps = taps
         # Kaiser's formulas: the attenuation in dB that these taps reach over a transition band of
@@ -115,6 +129,6 @@ class _LowPass(_Resampler):
 class _Downsample(nn.Sequential):
     """The level that puts the filter under the checkpoints' key, `downsample.lowpass.filter`."""
 
-    def __init__(self, ratio: int, taps: int) -> None:
+    def __init__(self, ratio: int, taps: int | None) -> None:
         super().__init__()
         self.lowpass = _LowPass(ratio, taps)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from torch import nn
 
 from . import _balancer, _snake
-from ._rule import Rule, Skip
+from ._family import Family, Skip
+from ._snapshot import dotted
 
 __all__ = ["PatchReport", "patch", "unpatch"]
 
-_RULES: tuple[Rule, ...] = (_snake, _balancer)
+# The first that takes a module has it.
+_FAMILIES: tuple[Family, ...] = (_snake.FAMILY, _balancer.FAMILY)
 
 
 class PatchReport:
@@ -25,14 +25,14 @@ class PatchReport:
     def __init__(self) -> None:
         self.patched: dict[str, str] = {}
         self.skipped: dict[str, str] = {}
-        self._changes: list[tuple[Rule, nn.Module]] = []
+        self._changes: list[tuple[Family, nn.Module]] = []
 
     def undo(self) -> None:
         """Restores the modules in `patched`, which keep their weights. It acts only once."""
         while self._changes:
-            rule, module = self._changes.pop()
-            if rule.is_patched(module):
-                rule.restore(module)
+            family, module = self._changes.pop()
+            if family.is_patched(module):
+                family.restore(module)
 
     def __repr__(self) -> str:
         lines = [f"avkern patched {_count(len(self.patched))} and skipped {len(self.skipped)}"]
@@ -48,12 +48,16 @@ class PatchReport:
 
 
 def patch(model: nn.Module) -> PatchReport:
-    """Speeds up, in place, the alias-free Snake activations and Zipformer Balancers in a model.
+    """Speeds up, in place, the modules of a model that avkern has kernels for.
 
-    A module is patched only if a trial on a small input shows that it computes what avkern does.
-    Parameters, buffers and the state dict stay as they are, so the model may be patched before or
-    after it is loaded, moved or given to an optimiser. Copies and pickles of a patched model are
-    patched too.
+    A module is patched only if a trial on small inputs shows that it computes what avkern does.
+    Whenever the fast path cannot honour a call, as under hooks, offloading or ONNX export, the
+    module's own `forward` runs. Parameters, buffers and the state dict stay as they are, so the
+    model may be patched before or after it is loaded, moved or given to an optimiser. Copies and
+    pickles of a patched model are patched too.
+
+    Patching again takes up modules whose settings or parts have changed, and reports those that
+    run their own `forward`.
 
     Returns:
         A report of what was patched, and what was skipped and why. Its `undo()` reverses the
@@ -61,16 +65,7 @@ def patch(model: nn.Module) -> PatchReport:
     """
     _require_module("patch", model)
     report = PatchReport()
-    for name, module, rule in _candidates("", model, set()):
-        try:
-            if rule.is_patched(module):
-                raise Skip("it is already patched")
-            rule.apply(module)
-        except Skip as reason:
-            report.skipped[name] = str(reason)
-        else:
-            report.patched[name] = rule.FUNCTION
-            report._changes.append((rule, module))
+    _visit("", model, report, set(), ())
     return report
 
 
@@ -78,24 +73,39 @@ def unpatch(model: nn.Module) -> None:
     """Restores every patched module: for a copy or a loaded pickle, which has no report."""
     _require_module("unpatch", model)
     for module in model.modules():
-        for rule in _RULES:
-            if rule.is_patched(module):
-                rule.restore(module)
+        for family in _FAMILIES:
+            if family.is_patched(module):
+                family.restore(module)
 
 
-def _candidates(
-    name: str, module: nn.Module, seen: set[int]
-) -> Iterator[tuple[str, nn.Module, Rule]]:
-    """Yields the outermost modules that some rule has an answer for; a shared one only once."""
+def _visit(
+    name: str, module: nn.Module, report: PatchReport, seen: set[int], refused: tuple[Family, ...]
+) -> None:
+    """Patches the outermost modules that some family takes; a shared one only once.
+
+    `refused` are the families that have skipped a module around this one. That module's entry in
+    the report stands for its parts.
+    """
     if id(module) in seen:
         return
     seen.add(id(module))
-    for rule in _RULES:
-        if rule.resembles(module):
-            yield name, module, rule
+    families = [family for family in _FAMILIES if family.is_patched(module)]
+    was_patched = bool(families)
+    for family in families or [family for family in _FAMILIES if family.resembles(module)]:
+        try:
+            family.apply(module)
+        except Skip as reason:
+            if was_patched or family not in refused:
+                report.skipped.setdefault(name, str(reason))
+            refused += (family,)
+        else:
+            report.skipped.pop(name, None)
+            report.patched[name] = family.name
+            report._changes.append((family, module))
             return
-    for child_name, child in module.named_children():
-        yield from _candidates(f"{name}.{child_name}" if name else child_name, child, seen)
+    if not was_patched:
+        for child_name, child in module.named_children():
+            _visit(dotted(name, child_name), child, report, seen, refused)
 
 
 def _require_module(function: str, model: object) -> None:

@@ -1,0 +1,80 @@
+"""Which calls avkern can take over, by their tensors and by what PyTorch is doing around them.
+
+torch.compile traces all of this, and guards on what it reads.
+"""
+
+from __future__ import annotations
+
+import functools
+import warnings
+
+import torch
+from torch import nn
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
+
+from avkern import _devices
+
+ORDINARY = (torch.Tensor, nn.Parameter)
+
+
+def is_transformed() -> bool:
+    """Whether something is at work that needs PyTorch's own operators to see through."""
+    return (
+        forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+        or (is_compiling() and torch.onnx.is_in_onnx_export())
+    )
+
+
+def is_ordinary(tensor: object) -> bool:
+    """False for a subclass, such as a quantised or sharded weight, but for a compiler's own."""
+    if type(tensor) in ORDINARY:
+        return True
+    return is_compiling() and type(tensor).__name__ in ("FakeTensor", "FunctionalTensor")
+
+
+@functools.cache
+def cuda_fault(index: int) -> str | None:
+    """Why this build cannot serve an NVIDIA card that PyTorch can, or None."""
+    try:
+        _devices.context_at(index)
+    except (RuntimeError, ValueError) as error:
+        return f"avkern cannot serve cuda:{index} ({error})"
+    return None
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    warnings.warn(message, stacklevel=1)
+
+
+def _serves_cuda(index: int) -> bool:
+    if torch.version.hip:  # ROCm's devices are "cuda" too
+        return _declines("avkern cannot read ROCm tensors")
+    fault = cuda_fault(index)
+    return fault is None or _declines(fault)
+
+
+def _declines(fault: str) -> bool:
+    warn_once(f"{fault}, so the model's own code runs there; `python -m avkern` says more")
+    return False
+
+
+def _serves(kind: str, index: int, is_double: bool) -> bool:
+    if kind == "cuda":
+        return _serves_cuda(index)
+    if kind == "cpu":
+        return not (is_double and _devices.open_for_host(None)[1].name.startswith("opencl"))
+    return kind != "meta" and _declines(f"avkern cannot read {kind} tensors")
+
+
+# What torch.compiler.assume_constant_result does, without the seconds that it takes to import.
+_serves._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def serves(x: torch.Tensor) -> bool:
+    """Whether avkern computes on the tensor where it lies. It warns once of a device it cannot."""
+    device = x.device
+    return is_ordinary(x) and _serves(device.type, device.index, x.dtype == torch.float64)
