@@ -3,7 +3,8 @@ target_link_libraries(avkern-problems PRIVATE avkern_kit)
 
 add_executable(avkern-bench main.c measure.c floor.c report.c json.c system.c peak_cpu.c)
 target_link_libraries(avkern-bench PRIVATE avkern_kit)
-if(AVK_WITH_CUDA)
+# The burst needs NVIDIA's runtime. Without it, a GPU's floor is that of its memory alone.
+if(AVK_WITH_CUDA AND NOT AVK_CUDA_FATBINS)
   target_sources(avkern-bench PRIVATE peak_cuda.cu)
   target_link_libraries(avkern-bench PRIVATE CUDA::cudart_static)
   target_compile_definitions(avkern-bench PRIVATE AVK_WITH_CUDA)

@@ -1,6 +1,7 @@
 # cmake --install: headers, both libraries, the CMake package and avkern.pc.
 include(CMakePackageConfigHelpers)
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/avkern)
 install(DIRECTORY include/avkern TYPE INCLUDE)
 install(TARGETS avkern EXPORT avkern-shared)
@@ -13,7 +14,13 @@ write_basic_package_version_file(avkern-config-version.cmake COMPATIBILITY SameM
 install(FILES ${PROJECT_BINARY_DIR}/avkern-config.cmake ${PROJECT_BINARY_DIR}/avkern-config-version.cmake
         DESTINATION ${package_dir})
 
-set(private_libs "-lpthread -ldl -lm")
+if(AVK_NOTICES)
+  install(DIRECTORY ${AVK_NOTICES}/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/notices)
+endif()
+
+if(NOT WIN32)
+  set(private_libs "-lpthread -ldl -lm")
+endif()
 if(AVK_WITH_OPENMP)
   string(PREPEND private_libs "${OpenMP_C_FLAGS} ")
 endif()

@@ -1,17 +1,24 @@
 # The library: one set of objects, linked as avkern (shared) and avkern_static.
 
 set(avk_objects "")
-set(avk_dependencies Threads::Threads ${CMAKE_DL_LIBS} m)
+if(WIN32)
+  set(avk_system windows)
+  set(avk_dependencies "")
+else()
+  set(avk_system posix)
+  set(avk_dependencies Threads::Threads ${CMAKE_DL_LIBS} m)
+endif()
 
 # Adds sources to the library, as the object library avkern_<name>.
 function(avk_add_part name)
   add_library(avkern_${name} OBJECT ${ARGN})
   target_include_directories(avkern_${name} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  target_compile_definitions(avkern_${name} PRIVATE $<$<PLATFORM_ID:Windows>:AVK_BUILDING>)
   set(avk_objects ${avk_objects} $<TARGET_OBJECTS:avkern_${name}> PARENT_SCOPE)
 endfunction()
 
 file(GLOB core_sources CONFIGURE_DEPENDS core/*.c core/ops/*.c)
-avk_add_part(core ${core_sources} core/os/posix.c)
+avk_add_part(core ${core_sources} core/os/${avk_system}.c)
 
 include(backends/cpu/backend.cmake)
 if(AVK_WITH_CUDA)
@@ -33,8 +40,13 @@ foreach(library avkern avkern_static)
                                                $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 endforeach()
 
-# The library stays loaded once opened: OpenMP's threads and the fork handler outlive a dlclose.
-set(export_map ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-target_link_options(avkern PRIVATE LINKER:--version-script=${export_map} LINKER:-z,nodelete LINKER:--as-needed)
-set_target_properties(avkern PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-                                        LINK_DEPENDS ${export_map})
+set_target_properties(avkern PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+if(WIN32)
+  # MSVC's linker reads this import library too.
+  set_target_properties(avkern PROPERTIES PREFIX "" IMPORT_PREFIX "" IMPORT_SUFFIX .lib)
+elseif(NOT APPLE)
+  # The library stays loaded once opened: OpenMP's threads and the fork handler outlive a dlclose.
+  set(export_map ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  target_link_options(avkern PRIVATE LINKER:--version-script=${export_map} LINKER:-z,nodelete LINKER:--as-needed)
+  set_target_properties(avkern PROPERTIES LINK_DEPENDS ${export_map})
+endif()

@@ -4,7 +4,12 @@
 
 #include <avkern/status.h>
 
+/* MinGW's gcc takes `printf` for the oldest of Microsoft's. */
+#if defined(__MINGW32__) && !defined(__clang__)
+#define AVK_PRINTF(string, first) __attribute__((format(gnu_printf, string, first)))
+#else
 #define AVK_PRINTF(string, first) __attribute__((format(printf, string, first)))
+#endif
 
 /* Returns from the calling function if `call` fails. */
 #define AVK_TRY(call)                                                                              \

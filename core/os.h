@@ -3,8 +3,28 @@
 #define AVK_CORE_OS_H
 
 #include <avkern/status.h>
-#include <pthread.h>
 #include <stdbool.h>
+
+#ifdef _WIN32
+typedef struct avk_once_flag {
+    void *state; /* an INIT_ONCE */
+} avk_once_flag;
+typedef struct avk_mutex {
+    void *state; /* an SRWLOCK */
+} avk_mutex;
+#define AVK_ONCE_INIT {0}
+#define AVK_MUTEX_INIT {0}
+#define AVK_CUDA_DRIVER "nvcuda.dll"
+#define AVK_CL_LOADER "OpenCL.dll"
+#else
+#include <pthread.h>
+typedef pthread_once_t avk_once_flag;
+typedef pthread_mutex_t avk_mutex;
+#define AVK_ONCE_INIT PTHREAD_ONCE_INIT
+#define AVK_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
+#define AVK_CUDA_DRIVER "libcuda.so.1"
+#define AVK_CL_LOADER "libOpenCL.so.1"
+#endif
 
 /* Uninitialised host memory, aligned to 256 bytes. Fails with AVK_ERROR_MEMORY. */
 avk_status avk_host_alloc(size_t bytes, void **memory);
@@ -19,12 +39,8 @@ void *avk_load_library(const char *name);
 /* Stores the address of a library's function in the function pointer at `slot`. */
 bool avk_load_symbol(void *library, const char *name, void *slot);
 
-typedef pthread_once_t avk_once_flag;
-#define AVK_ONCE_INIT PTHREAD_ONCE_INIT
 void avk_once(avk_once_flag *flag, void (*function)(void));
 
-typedef pthread_mutex_t avk_mutex;
-#define AVK_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
 void avk_lock(avk_mutex *mutex);
 void avk_unlock(avk_mutex *mutex);
 

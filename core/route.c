@@ -24,6 +24,12 @@ avk_tensor avk_in_copy_order(const avk_route *route, int operand) {
     return tensor;
 }
 
+avk_tensor avk_copy_of(const avk_route *route, int operand) {
+    const avk_tensor given = avk_in_copy_order(route, operand);
+    const avk_place *at = &route->copies[operand];
+    return avk_dense_like(route->call.device, &given, at->handle, at->offset);
+}
+
 static bool fold(const avk_op_entry *entry, void *desc) {
     if (!entry->fold(desc)) return false;
     for (const avk_operand *operand = entry->operands; operand->name; operand++)
@@ -31,24 +37,23 @@ static bool fold(const avk_op_entry *entry, void *desc) {
     return true;
 }
 
-void avk_place_route(avk_route *route, void *workspace, uint64_t offset) {
+void avk_place_route(avk_route *route, avk_place own) {
     const avk_op_entry *entry = route->entry;
     const avk_device *device = route->call.device;
     memcpy(&route->seen, &route->given, entry->op.desc_size);
     for (int i = 0; entry->operands[i].name; i++) {
         if (!route->copied[i]) continue;
         avk_tensor *tensor = avk_field(&route->seen, &entry->operands[i]);
-        const avk_tensor given = avk_in_copy_order(route, i);
-        *tensor = avk_dense_like(device, &given, workspace, offset + route->copy_at[i]);
+        *tensor = avk_copy_of(route, i);
         if (!route->channels_last[i]) continue;
         avk_move_dim(tensor, tensor->rank - 1, 1);
         avk_simplify(tensor);
     }
     if (route->folds_late) fold(entry, &route->seen);
-    route->call.workspace = workspace;
-    route->call.workspace_offset = offset + route->copied_bytes;
-    if (workspace && device->info.memory != AVK_MEMORY_OPENCL) {
-        route->call.workspace = (char *)workspace + route->call.workspace_offset;
+    route->call.workspace = own.handle;
+    route->call.workspace_offset = own.offset;
+    if (own.handle && device->info.memory != AVK_MEMORY_OPENCL) {
+        route->call.workspace = (char *)own.handle + own.offset;
         route->call.workspace_offset = 0;
     }
 }
@@ -60,16 +65,17 @@ static bool try_kernel(avk_route *route, const avk_kernel *kernel) {
         const avk_tensor *tensor = avk_field(&route->given, &operands[i]);
         const avk_layout layout = layout_for(kernel, &operands[i]);
         route->copied[i] =
-            avk_present(tensor) && (!avk_on_device(route->call.device, tensor) ||
-                                    (route->folds_late && *operands[i].shape == '*') ||
-                                    !has_layout(tensor, layout));
+            avk_present(tensor) &&
+            (!avk_on_device(route->call.device, tensor) ||
+             (route->folds_late && *operands[i].shape == '*') || !has_layout(tensor, layout));
         route->channels_last[i] =
             route->copied[i] && layout == AVK_UNIT_CHANNELS && tensor->rank > 2;
         route->copy_at[i] = route->copied_bytes;
+        route->copies[i] = (avk_place){.offset = route->copied_bytes};
         if (route->copied[i])
             route->copied_bytes += (uint64_t)avk_round_up(avk_dense_bytes(tensor), AVK_ALIGNMENT);
     }
-    avk_place_route(route, NULL, 0);
+    avk_place_route(route, (avk_place){.offset = route->copied_bytes});
     if (kernel->accepts && !kernel->accepts(&route->call)) return false;
     route->kernel = kernel;
     route->workspace_bytes =

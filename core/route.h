@@ -5,6 +5,12 @@
 #include "core/context.h"
 #include "core/op.h"
 
+/* Where something starts in the device's memory. */
+typedef struct avk_place {
+    void *handle;
+    uint64_t offset;
+} avk_place;
+
 typedef struct avk_route {
     const avk_op_entry *entry;
     avk_any_desc given; /* the caller's tensors, folded where their strides allow */
@@ -15,6 +21,7 @@ typedef struct avk_route {
     /* The workspace holds the copied operands, then the kernel's own part. */
     bool copied[AVK_MAX_OPERANDS], channels_last[AVK_MAX_OPERANDS];
     uint64_t copy_at[AVK_MAX_OPERANDS], copied_bytes, workspace_bytes;
+    avk_place copies[AVK_MAX_OPERANDS];
     uint64_t operand_bytes;
     double instructions;
 } avk_route;
@@ -26,7 +33,10 @@ avk_status avk_find_route(avk_context *context, const avk_op_entry *entry, const
 /* The caller's tensor, with its dimensions in the order in which its copy holds them. */
 avk_tensor avk_in_copy_order(const avk_route *route, int operand);
 
-/* Points the kernel's view of each copied operand, and its workspace, into the call's workspace. */
-void avk_place_route(avk_route *route, void *workspace, uint64_t offset);
+/* The dense copy of an operand, in the same order. */
+avk_tensor avk_copy_of(const avk_route *route, int operand);
+
+/* Points the kernel's view of each copied operand at `copies`, and its own workspace at `own`. */
+void avk_place_route(avk_route *route, avk_place own);
 
 #endif

@@ -1,5 +1,6 @@
 /* Carrying out a planned call: workspace, copies in, the kernel, copies out. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "core/route.h"
 #include "core/transfer.h"
@@ -22,15 +23,11 @@ static avk_status zero_outputs(const avk_route *route) {
     return AVK_OK;
 }
 
-static avk_status copy_operands(const avk_route *route, bool outputs, void *workspace,
-                                uint64_t offset, void *bounce) {
+static avk_status copy_operands(const avk_route *route, bool outputs, void *bounce) {
     const avk_operand *operands = route->entry->operands;
-    avk_device *device = route->call.device;
     for (int i = 0; operands[i].name; i++) {
         if (!route->copied[i] || (operands[i].is_output != 0) != outputs) continue;
-        const avk_tensor given = avk_in_copy_order(route, i);
-        const avk_tensor copy =
-            avk_dense_like(device, &given, workspace, offset + route->copy_at[i]);
+        const avk_tensor given = avk_in_copy_order(route, i), copy = avk_copy_of(route, i);
         AVK_TRY(avk_blame(
             avk_transfer(&route->call, outputs ? &given : &copy, outputs ? &copy : &given, bounce),
             operands[i].name));
@@ -38,8 +35,8 @@ static avk_status copy_operands(const avk_route *route, bool outputs, void *work
     return AVK_OK;
 }
 
-static avk_status run_in(avk_route *route, void *workspace, uint64_t offset) {
-    avk_place_route(route, workspace, offset);
+static avk_status run_placed(avk_route *route, avk_place own) {
+    avk_place_route(route, own);
     if (!route->copied_bytes) return route->kernel->run(&route->call);
 
     avk_device *device = route->call.device;
@@ -56,11 +53,44 @@ static avk_status run_in(avk_route *route, void *workspace, uint64_t offset) {
     if (staged) AVK_TRY(avk_wait_for(device, route->call.stream));
     void *bounce = NULL;
     if (bounce_bytes) AVK_TRY(avk_host_alloc(bounce_bytes, &bounce));
-    avk_status status = copy_operands(route, false, workspace, offset, bounce);
+    avk_status status = copy_operands(route, false, bounce);
     if (status == AVK_OK) status = route->kernel->run(&route->call);
-    if (status == AVK_OK) status = copy_operands(route, true, workspace, offset, bounce);
+    if (status == AVK_OK) status = copy_operands(route, true, bounce);
     if (status == AVK_OK && staged) status = avk_wait_for(device, route->call.stream);
     avk_host_free(bounce);
+    return status;
+}
+
+static avk_status run_in(avk_route *route, void *workspace, uint64_t offset) {
+    for (int i = 0; route->entry->operands[i].name; i++)
+        route->copies[i] = (avk_place){workspace, offset + route->copy_at[i]};
+    return run_placed(route, (avk_place){workspace, offset + route->copied_bytes});
+}
+
+static uint64_t copy_bytes(const avk_route *route, int operand) {
+    const avk_tensor *tensor = avk_field(&route->given, &route->entry->operands[operand]);
+    return route->copied[operand] ? (uint64_t)avk_dense_bytes(tensor) : 0;
+}
+
+/* For a workspace that is too large for one allocation: each part gets its own. */
+static avk_status run_in_parts(avk_route *route) {
+    avk_device *device = route->call.device;
+    void *stream = route->call.stream, *parts[AVK_MAX_OPERANDS + 1] = {0};
+    avk_status status = AVK_OK;
+    int count = 0;
+    for (; status == AVK_OK && route->entry->operands[count].name; count++) {
+        const uint64_t bytes = copy_bytes(route, count);
+        if (bytes)
+            status = avk_blame(device->backend->alloc_scratch(device, bytes, stream, &parts[count]),
+                               route->entry->operands[count].name);
+        route->copies[count] = (avk_place){.handle = parts[count]};
+    }
+    const uint64_t own = route->workspace_bytes - route->copied_bytes;
+    if (status == AVK_OK && own)
+        status = device->backend->alloc_scratch(device, own, stream, &parts[count]);
+    if (status == AVK_OK) status = run_placed(route, (avk_place){.handle = parts[count]});
+    for (int i = 0; i <= count; i++)
+        if (parts[i]) device->backend->release_scratch(device, parts[i], stream);
     return status;
 }
 
@@ -100,6 +130,8 @@ static avk_status run(avk_context *context, avk_route *route, const avk_call_opt
     if (!route->workspace_bytes) return route->kernel->run(&route->call);
     const uint64_t asked = asked_workspace(context, route);
     if (options->workspace && asked) return run_in_callers_workspace(route, options, asked);
+    if (device->buffer_limit && route->workspace_bytes > device->buffer_limit)
+        return run_in_parts(route);
 
     void *scratch;
     AVK_TRY(
@@ -107,6 +139,45 @@ static avk_status run(avk_context *context, avk_route *route, const avk_call_opt
     const avk_status status = run_in(route, scratch, 0);
     device->backend->release_scratch(device, scratch, options->stream);
     return status;
+}
+
+static bool is_batched(const avk_operand *operand) {
+    return operand->shape[0] == 'N';
+}
+
+/* Whether some part is too large for one allocation, while the batch's items are independent. */
+static bool needs_items_apart(const avk_route *route, const avk_call_options *options) {
+    const uint64_t limit = route->call.device->buffer_limit;
+    if (!limit || route->workspace_bytes <= limit || options->workspace) return false;
+    bool too_large = route->workspace_bytes - route->copied_bytes > limit;
+    const avk_operand *operands = route->entry->operands;
+    for (int i = 0; operands[i].name; i++) {
+        const bool is_present = avk_present(avk_field(&route->given, &operands[i]));
+        if (is_present && operands[i].is_output && !is_batched(&operands[i])) return false;
+        too_large |= copy_bytes(route, i) > limit;
+    }
+    return too_large;
+}
+
+static avk_status run_items_apart(avk_context *context, avk_route *route,
+                                  const avk_call_options *options) {
+    const avk_op_entry *entry = route->entry;
+    const int64_t items = avk_field(&route->given, entry->operands)->shape[0];
+    avk_any_desc whole, item;
+    memcpy(&whole, &route->given, entry->op.desc_size);
+    for (int64_t n = 0; n < items; n++) {
+        memcpy(&item, &whole, entry->op.desc_size);
+        for (const avk_operand *operand = entry->operands; operand->name; operand++) {
+            avk_tensor *tensor = avk_field(&item, operand);
+            if (!avk_present(tensor) || !is_batched(operand)) continue;
+            tensor->offset += (uint64_t)(n * tensor->strides[0]) * avk_dtype_size(tensor->dtype);
+            tensor->shape[0] = 1;
+        }
+        avk_status status = avk_find_route(context, entry, &item, options, route);
+        if (status == AVK_OK) status = run(context, route, options);
+        if (status != AVK_OK) return n == 0 ? status : AVK_ERROR_DEVICE;
+    }
+    return AVK_OK;
 }
 
 static avk_status write_plan(const avk_context *context, const avk_route *route, avk_plan *to) {
@@ -131,7 +202,9 @@ static avk_status call(avk_context *context, const avk_op_entry *entry, const vo
     AVK_TRY(avk_enter(context->device));
     avk_status status = avk_find_route(context, entry, desc, &options, &route);
     if (status == AVK_OK)
-        status = plan ? write_plan(context, &route, plan) : run(context, &route, &options);
+        status = plan                                  ? write_plan(context, &route, plan)
+                 : needs_items_apart(&route, &options) ? run_items_apart(context, &route, &options)
+                                                       : run(context, &route, &options);
     avk_leave(context->device);
     return status;
 }

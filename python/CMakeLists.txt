@@ -1,18 +1,35 @@
 # The extension module. Outside a wheel, this folder of the build is ready for PYTHONPATH.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+if(AVK_TARGET_PYTHON)
+  # Another system's CPython, which cannot be asked. The stable ABI needs only its headers.
+  add_library(Python::Module INTERFACE IMPORTED)
+  file(GLOB headers ${AVK_TARGET_PYTHON}/include/Python.h ${AVK_TARGET_PYTHON}/include/python3.??/Python.h)
+  cmake_path(GET headers PARENT_PATH headers)
+  target_include_directories(Python::Module INTERFACE ${headers})
+  target_link_libraries(Python::Module INTERFACE $<$<PLATFORM_ID:Windows>:${AVK_TARGET_PYTHON}/libs/python3.lib>)
+  target_link_options(Python::Module INTERFACE "$<$<PLATFORM_ID:Darwin>:SHELL:-undefined dynamic_lookup>")
+else()
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/avkern)
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
 add_library(avkern_python MODULE ${sources})
 target_compile_definitions(avkern_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(avkern_python PRIVATE avkern_static Python::Module)
-# Hides the library from any other copy of it in the process.
-target_link_options(avkern_python PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
 set_target_properties(avkern_python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
                                                LIBRARY_OUTPUT_DIRECTORY ${package} LINKER_LANGUAGE C)
+if(WIN32)
+  set_target_properties(avkern_python PROPERTIES SUFFIX .pyd)
+elseif(NOT APPLE)
+  # Hides the library from any other copy of it in the process.
+  target_link_options(avkern_python PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
+endif()
 
 if(SKBUILD)
-  install(TARGETS avkern_python DESTINATION avkern)
+  install(TARGETS avkern_python DESTINATION avkern COMPONENT python)
+  if(AVK_NOTICES)
+    install(DIRECTORY ${AVK_NOTICES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses COMPONENT python)
+  endif()
 else()
   file(MAKE_DIRECTORY ${package})
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/avkern avkern/*)

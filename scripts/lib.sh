@@ -77,6 +77,20 @@ make_venv() {
     [ -x "$venv/bin/$installer" ] || "$venv/bin/python" -m pip install -q --disable-pip-version-check "$installer"
 }
 
+# Where there is an NVIDIA driver and no toolkit, gets the compiler from NVIDIA's Python packages.
+# Sets $cuda_options to what CMake needs to find it.
+need_cuda_compiler() {
+    local wanted
+    cuda_options=()
+    need_packages python3
+    wanted=$(python3 "$root/cmake/pip_backend.py" requirements)
+    grep -q nvcc <<<"$wanted" || return 0
+    # shellcheck disable=SC2086 # one word for each package
+    need_python $wanted
+    mapfile -t cuda_options < <("$python" "$root/cmake/pip_backend.py" options)
+    CUDACXX=$(printf '%s\n' "${cuda_options[@]}" | sed -n 's/^-DCMAKE_CUDA_COMPILER=//p')
+}
+
 # What to compile for this machine's NVIDIA GPUs, as a CMake list; empty if it has none. A card that
 # the toolkit does not know gets PTX.
 gpu_architectures() {
@@ -106,6 +120,7 @@ configure_and_build() {
 # The same, with CUDA code for this machine's GPUs, or else for the preset's.
 build_for_this_machine() {
     local architectures
+    need_cuda_compiler
     architectures=$(gpu_architectures)
-    build "$@" ${architectures:+"-DCMAKE_CUDA_ARCHITECTURES=$architectures"}
+    build "$@" ${architectures:+"-DCMAKE_CUDA_ARCHITECTURES=$architectures"} "${cuda_options[@]}"
 }

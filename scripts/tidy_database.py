@@ -11,8 +11,8 @@ import shutil
 import subprocess
 import sys
 
-# The analyzer walks each function's paths until it has spent a budget, 225000 steps unless told. A
-# kernel's loops exhaust any budget, once for each type, tile and instruction set that it is built for.
+# The analyzer walks each function's paths until it has spent a budget, by default 225000 steps. A
+# kernel's loops exhaust any budget, once for each type, tile and instruction set.
 KERNEL_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000"]
 
 

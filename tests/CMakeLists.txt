@@ -16,6 +16,10 @@ endif()
 add_executable(avkern-conform conform_main.c)
 target_link_libraries(avkern-conform PRIVATE avkern_kit)
 
+if(AVK_WITH_CUDA)
+  include(cuda/tests.cmake)
+endif()
+
 if(NOT AVK_BUILD_TESTS)
   return()
 endif()

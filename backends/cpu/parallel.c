@@ -1,4 +1,6 @@
-/* Threads and their floating-point mode. This is the library's only use of OpenMP. */
+/* Threads and their floating-point mode. They are OpenMP's, or on macOS libdispatch's. */
+#include <stdatomic.h>
+
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/float_mode.h"
 
@@ -17,68 +19,95 @@ avk_status avk_run_in_mode(avk_subnormals subnormals, void (*kernel)(const avk_c
     return AVK_OK;
 }
 
-#ifdef _OPENMP
-#include <omp.h>
-#include <stdatomic.h>
-
 /* Waking a thread costs about as much as this many instructions. */
 enum { WORK_PER_THREAD = 1 << 17 };
 
-int avk_thread_count(const avk_call *call) {
-    /* libgomp's pool does not survive a fork: the child would wait for threads it does not have. */
-    if (avk_fork_depth()) return 1;
-    return call->threads ? call->threads : omp_get_max_threads();
-}
+typedef struct loop {
+    _Atomic int64_t next;
+    int64_t count, least; /* the items, and the fewest in a range */
+    int workers;
+    avk_range_body *body;
+    const void *argument;
+    float_mode mode;
+} loop;
 
 /* Each range is a share of what is left. The first are long, which suits prefetching, and the last
  * short, so that a slow core does not hold up the rest. */
-static void take_ranges(_Atomic int64_t *next, int64_t count, int64_t least, int workers,
-                        avk_range_body *body, const void *argument, int thread) {
-    for (int64_t begin = *next; begin < count;) {
-        const int64_t end = avk_min(begin + avk_max((count - begin) / (2 * workers), least), count);
-        if (!atomic_compare_exchange_weak(next, &begin, end)) continue;
-        body(argument, begin, end, thread);
-        begin = *next;
+static void work(void *shared, size_t thread) {
+    loop *l = shared;
+    const float_mode own = get_float_mode();
+    set_float_mode(l->mode);
+    for (int64_t begin = l->next; begin < l->count;) {
+        const int64_t share = avk_max((l->count - begin) / (2 * l->workers), l->least);
+        const int64_t end = avk_min(begin + share, l->count);
+        if (!atomic_compare_exchange_weak(&l->next, &begin, end)) continue;
+        l->body(l->argument, begin, end, (int)thread);
+        begin = l->next;
     }
+    finish_streams();
+    set_float_mode(own);
+}
+
+#if defined(_OPENMP)
+#include <omp.h>
+
+static int usual_threads(int asked) {
+    return asked ? asked : omp_get_max_threads();
+}
+
+/* All the threads start even for fewer workers: libgomp ends those that a region omits. */
+static void run_workers(loop *l, int threads) {
+#pragma omp parallel num_threads(threads)
+    if (omp_get_thread_num() < l->workers) work(l, (size_t)omp_get_thread_num());
+}
+
+#elif defined(__APPLE__)
+#include <dispatch/dispatch.h>
+
+static int usual_threads(int asked) {
+    return asked ? asked : avk_processor_count();
+}
+
+static void run_workers(loop *l, int threads) {
+    (void)threads;
+    dispatch_apply_f((size_t)l->workers, DISPATCH_APPLY_AUTO, l, work);
+}
+
+#else
+
+static int usual_threads(int asked) {
+    (void)asked;
+    return 1;
+}
+
+static void run_workers(loop *l, int threads) {
+    (void)threads;
+    work(l, 0);
+}
+
+#endif
+
+int avk_thread_count(const avk_call *call) {
+    /* A pool does not survive a fork: the child would wait for threads it does not have. */
+    return avk_fork_depth() ? 1 : usual_threads(call->threads);
 }
 
 void avk_parallel_for(const avk_call *call, int64_t count, int64_t item_cost, avk_range_body *body,
                       const void *argument) {
     const int64_t items_per_thread = avk_ceil_div(WORK_PER_THREAD, avk_max(item_cost, 1));
-    const int team = avk_thread_count(call), workers = (int)avk_min(team, count / items_per_thread);
-    if (workers <= 1) {
+    const int threads = avk_thread_count(call);
+    loop l = {.count = count,
+              .least = avk_ceil_div(items_per_thread, 4),
+              .workers = (int)avk_min(threads, count / items_per_thread),
+              .body = body,
+              .argument = argument};
+    if (l.workers <= 1) {
         body(argument, 0, count, 0);
         return;
     }
-    const float_mode mode = get_float_mode();
-    _Atomic int64_t next = 0;
-    /* Threads that OpenMP creates now inherit this one's mode for good, and serve the host too. */
+    l.mode = get_float_mode();
+    /* Threads that are created now inherit this one's mode for good, and serve the host too. */
     if (callers_mode) set_float_mode(*callers_mode);
-    /* The whole team starts even for fewer workers: libgomp ends the threads that a region omits.
-     */
-#pragma omp parallel num_threads(team)
-    if (omp_get_thread_num() < workers) {
-        const float_mode own = get_float_mode();
-        set_float_mode(mode);
-        take_ranges(&next, count, avk_ceil_div(items_per_thread, 4), workers, body, argument,
-                    omp_get_thread_num());
-        finish_streams();
-        set_float_mode(own);
-    }
-    set_float_mode(mode);
+    run_workers(&l, threads);
+    set_float_mode(l.mode);
 }
-
-#else
-
-int avk_thread_count(const avk_call *call) {
-    (void)call;
-    return 1;
-}
-
-void avk_parallel_for(const avk_call *call, int64_t count, int64_t item_cost, avk_range_body *body,
-                      const void *argument) {
-    (void)call, (void)item_cost;
-    body(argument, 0, count, 0);
-}
-
-#endif

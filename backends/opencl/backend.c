@@ -62,10 +62,10 @@ static avk_status check(avk_device *head, void *handle, uint64_t end) {
 
 static avk_status alloc(avk_device *head, size_t bytes, void **handle) {
     const avk_cl_device *device = avk_cl_device_of(head);
-    if (bytes > device->buffer_limit)
+    if (bytes > head->buffer_limit)
         return avk_fail(AVK_ERROR_MEMORY,
                         "a buffer of %zu bytes is beyond %s's allocation limit of %" PRIu64, bytes,
-                        head->info.name, device->buffer_limit);
+                        head->info.name, head->buffer_limit);
     cl_int error;
     *handle = avk_cl.CreateBuffer(device->context, CL_MEM_READ_WRITE, bytes, NULL, &error);
     return avk_cl_status(error, "allocating a buffer");

@@ -11,7 +11,7 @@ __kernel void copy(TENSOR(to), TENSOR(from), const dimensions dims, long count) 
     FOR_EACH_ITEM(item, count) {
         long rest = item, to_at = 0, from_at = 0;
         for (int d = dims.rank - 1; d >= 0; d--) {
-            const long index = peel(&rest, dims.shape[d]);
+            const long index = divmod(&rest, dims.shape[d]);
             to_at += index * dims.to[d];
             from_at += index * dims.from[d];
         }

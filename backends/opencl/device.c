@@ -40,7 +40,9 @@ static avk_status read_limits(avk_cl_device *device) {
     device->compute_units = (int)units;
     device->group_limit = avk_min((int64_t)group, (int64_t)sides[0]);
     device->local_limit = (int64_t)local;
-    device->buffer_limit = buffer;
+    int64_t buffer_limit = (int64_t)(buffer < INT64_MAX ? buffer : INT64_MAX);
+    AVK_TRY(cap("AVK_OPENCL_MAX_BUFFER", AVK_ALIGNMENT, &buffer_limit));
+    device->head.buffer_limit = (uint64_t)buffer_limit;
     device->rounds_division = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     int64_t subnormals = (floats & CL_FP_DENORM) != 0;
     AVK_TRY(cap("AVK_OPENCL_SUBNORMALS", 0, &subnormals));
@@ -160,7 +162,8 @@ static avk_status adopt(const avk_opencl_handles *given, avk_context **context) 
         return avk_fail(AVK_ERROR_NO_DEVICE, "the device is not available: %s", info.reason);
     avk_device *device;
     AVK_TRY(open_on(&handles, &device));
-    *device = (avk_device){&avk_opencl_backend, info};
+    device->backend = &avk_opencl_backend;
+    device->info = info;
     return avk_adopt_device(device, context);
 }
 

@@ -11,9 +11,8 @@ typedef struct avk_cl_device {
     cl_command_queue queue; /* the default one */
     int compute_units;
     int64_t group_limit, local_limit; /* items and bytes in a work-group */
-    uint64_t buffer_limit;
-    bool rounds_division; /* can round division and square roots correctly */
-    bool flushes;         /* counts subnormal floats as zero */
+    bool rounds_division;             /* can round division and square roots correctly */
+    bool flushes;                     /* counts subnormal floats as zero */
 
     avk_mutex lock;              /* guards the rest */
     struct avk_cl_build *builds; /* a table whose entries, once taken, stay */

@@ -7,8 +7,6 @@
 
 #include "core/backend.h"
 
-#define AVK_CL_LOADER "libOpenCL.so.1"
-
 #define AVK_FOR_EACH_CL_FUNCTION(X)                                                                \
     X(BuildProgram)                                                                                \
     X(CreateBuffer)                                                                                \

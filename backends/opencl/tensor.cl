@@ -108,14 +108,14 @@ INLINE long element_count(layout t) {
 #define CEIL_DIV(value, step) (((value) + (step) - 1) / (step))
 
 // Takes the fastest index off a flat one. A GPU divides 32 bits far sooner than 64.
-INLINE long peel(long *flat, long size) {
+INLINE long divmod(long *flat, long size) {
     const long rest = (*flat | size) >> 32 ? *flat / size : (long)((uint)*flat / (uint)size);
     const long index = *flat - rest * size;
     *flat = rest;
     return index;
 }
 
-INLINE uint peel32(uint *flat, uint size) {
+INLINE uint divmod32(uint *flat, uint size) {
     const uint index = *flat % size;
     *flat /= size;
     return index;
@@ -155,11 +155,12 @@ typedef struct {
 INLINE position position_of(long flat, long channels, int height, int width) {
     position at;
     if ((flat | channels) >> 32) {
-        at.x = peel(&flat, width), at.y = peel(&flat, height), at.c = peel(&flat, channels);
+        at.x = divmod(&flat, width), at.y = divmod(&flat, height), at.c = divmod(&flat, channels);
         at.n = flat;
     } else {
         uint rest = flat;
-        at.x = peel32(&rest, width), at.y = peel32(&rest, height), at.c = peel32(&rest, channels);
+        at.x = divmod32(&rest, width), at.y = divmod32(&rest, height),
+        at.c = divmod32(&rest, channels);
         at.n = rest;
     }
     return at;

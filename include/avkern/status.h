@@ -6,10 +6,12 @@
 #include <stdint.h>
 
 #define AVK_VERSION_MAJOR 1
-#define AVK_VERSION_MINOR 0
+#define AVK_VERSION_MINOR 1
 #define AVK_VERSION_PATCH 0
 
-#if defined(__GNUC__)
+#if defined(_WIN32) && defined(AVK_BUILDING)
+#define AVK_VISIBLE __declspec(dllexport)
+#elif !defined(_WIN32) && defined(__GNUC__)
 #define AVK_VISIBLE __attribute__((visibility("default")))
 #else
 #define AVK_VISIBLE

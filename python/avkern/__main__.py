@@ -1,75 +1,76 @@
-"""`python -m avkern` lists the devices, and checks every op on each against float64 on the CPU."""
+"""Lists the devices, and checks every kernel of each, in every type, against float64 on the CPU."""
 
 import argparse
-import array
-import math
-import random
+import ctypes
+import json
+import subprocess
 import sys
+from typing import Any
 
 import avkern
-from avkern import _devices, _native
-from avkern._table import ANY_SHAPE, HOST, OPS, Op, Operand
 
-# For the letters of the table's shapes. P suits both a volume of radius 1 and 3 x 3 taps.
-_SIZES = {"N": 2, "C": 3, "H": 9, "W": 36, "Y": 13, "X": 40, "I": 5, "J": 5, "P": 9, "T": 200}
-_ANY_SIZES = (4, 50, 8)
-_SCALARS = {"alpha": 0.9, "dilation": 1, "min_rms": 2.0, "max_rms": 3.0, "grad_scale": 0.5}
-_TOLERANCE = 1e-5  # on the relative L2 error
-_TYPES = dict(_native.types)
+_BACKENDS = ("cuda", "opencl", "cpu")
 
-
-def _shape(operand: Operand) -> tuple[int, ...]:
-    if operand.shape == ANY_SHAPE:
-        return _ANY_SIZES
-    return tuple(_SIZES.get(size) or int(size) for size in operand.shape.split())
+# By a word of the reason that the card is not available.
+_REMEDIES = {
+    "no cuda backend": "Install a release's wheel, or build again with CMAKE_ARGS=-DAVK_CUDA=ON.",
+    "needs 7.5": "No build serves this card through CUDA. Models keep their own code on it.",
+    "needs a build": "Update the NVIDIA driver, or install a release's wheel.",
+    "": "Update or reinstall the NVIDIA driver.",
+}
 
 
-def _run(op: Op, device: str, dtype: str) -> list[float]:
-    """Every output, for the same float32 inputs each time. The optional inputs are left out."""
-    generator = random.Random(0)
-    absent = {x.name for x in op.inputs if x.is_optional}
-    buffers = {}
-    views: list[object] = []
-    for operand in op.operands:
-        if (operand.gradient_of or operand.name) in absent:
-            views.append(None)
-            continue
-        shape = _shape(operand)
-        values = array.array("f", [generator.uniform(-1, 1) for _ in range(math.prod(shape))])
-        buffers[operand] = array.array("d", values) if dtype == "float64" else values
-        strides = tuple(math.prod(shape[d + 1 :]) for d in range(len(shape)))
-        views.append((buffers[operand].buffer_info()[0], HOST, _TYPES[dtype], shape, strides))
-    scalars = tuple(_SCALARS.get(name, 0) for name, _ in op.scalars)
-    _native.run(
-        _devices.open_for_host(device)[0], op.index, tuple(views), scalars, HOST, 0, 0, None
-    )
-    return [value for operand, values in buffers.items() if operand.is_output for value in values]
+def _apart(*arguments: str) -> Any:
+    """What `_selfcheck` finds in a process of its own, which a driver may abort."""
+    command = [sys.executable, "-m", "avkern._selfcheck", *arguments]
+    child = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if child.returncode == 0:
+        return json.loads(child.stdout.splitlines()[-1])
+    last_words = child.stderr.strip().splitlines()[-1:]
+    return {"faults": [f"the check ended with status {child.returncode}", *last_words]}
 
 
-def _fault(op: Op, device: str) -> str | None:
+def _has_nvidia_card() -> bool:
+    """Asks the driver, as a build without the CUDA backend cannot."""
     try:
-        result, truth = _run(op, device, "float32"), _run(op, "cpu", "float64")
-    except (RuntimeError, MemoryError) as failure:
-        return str(failure)
-    error = math.dist(result, truth) / math.hypot(*truth)
-    return None if error <= _TOLERANCE else f"{op.name}: the relative error is {error:.1e}"
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int()
+    return not (driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value)
+
+
+def _check(name: str, description: str = "", reason: str = "", **_: object) -> bool:
+    """Prints a device's row, and returns whether all is well."""
+    print(f"{name:10}{description}{': ' * bool(description)}", end="", flush=True)
+    found = {"unavailable": reason} if reason else _apart(name)
+    if reason := found.get("unavailable"):
+        print(f"not available: {reason}")
+        if not (name.startswith("cuda") and _has_nvidia_card()):
+            return True
+        remedy = next(remedy for word, remedy in _REMEDIES.items() if word in reason)
+        print(f"{'':10}FAILED: this build cannot serve the NVIDIA card. {remedy}")
+        return False
+    print("FAILED" if found["faults"] else f"all {len(found['ran'])} kernels pass")
+    for fault in dict.fromkeys(found["faults"]):
+        print(f"{'':10}{fault}")
+    if found.get("idle"):
+        print(f"{'':10}not used on this device: {', '.join(found['idle'])}")
+    return not found["faults"]
 
 
 def main() -> int:
-    argparse.ArgumentParser(prog="python -m avkern", description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(prog="python -m avkern", description=__doc__)
+    parser.add_argument("backends", nargs="*", help="cuda, opencl or cpu; by default all three")
+    backends = parser.parse_args().backends or _BACKENDS
+    for backend in set(backends) - set(_BACKENDS):
+        parser.error(f"{backend!r} is none of cuda, opencl and cpu")
     print(f"avkern {avkern.__version__}")
-    failed = False
-    for device in avkern.devices():
-        if not device.available:
-            print(f"{device.name:10}not available: {device.reason}")
-            continue
-        print(f"{device.name:10}{device.description}: ", end="", flush=True)
-        faults = [fault for op in OPS.values() if (fault := _fault(op, device.name))]
-        print("FAILED" if faults else f"all {len(OPS)} ops pass")
-        for fault in dict.fromkeys(faults):
-            print(f"{'':10}{fault}")
-        failed |= bool(faults)
-    return int(failed)
+    devices = _apart()
+    if isinstance(devices, dict):  # a driver aborted the listing, and will abort its own row
+        devices = [{"name": backend} for backend in _BACKENDS]
+    results = [_check(**device) for device in devices if device["name"].startswith(tuple(backends))]
+    return int(not all(results))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,18 @@ def output_sizes(
 ) -> tuple[int, ...]:
     """avk_query_shape. The choices follow the scalars."""
 
+def kernels(context: object, op: int, /) -> list[str]: ...
+def plan(
+    context: object,
+    op: int,
+    operands: tuple[Any, ...],
+    scalars: tuple[Any, ...],
+    ordinal: int,
+    kernel: str | None = None,
+    /,
+) -> tuple[str, int]:
+    """The kernel that `run` would use, and the bytes that it would copy."""
+
 def run(
     context: object,
     op: int,
@@ -33,6 +45,7 @@ def run(
     stream: int,
     threads: int,
     allocate: Callable[[int, int], Any] | None,
+    kernel: str | None = None,
     /,
 ) -> None:
     """Runs an op on operands in the table's order: None, views, or PyTorch tensors on `ordinal`.

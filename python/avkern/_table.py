@@ -21,60 +21,93 @@ class Operand(NamedTuple):
     type_rule: int
     gradient_of: str | None
 
+    @property
+    def least_shape(self) -> tuple[int, ...]:
+        return tuple(int(size) if size.isdigit() else 1 for size in self.shape.split())
+
+
+class Source(NamedTuple):
+    """Where a size of an output comes from. With neither an input nor a choice, the library's."""
+
+    operand: int
+    dimension: int
+    choice: int
+
 
 class Output(NamedTuple):
     """How to allocate an output, given the inputs."""
 
+    operand: int
     like: int  # the input whose type and device it takes
     keeps_order: bool  # whether it takes that input's memory order too, or is row-major
-    # None for that input's shape. Otherwise the (input, dimension) that gives each size, or None
-    # for the planes of a volume.
-    sizes: tuple[tuple[int, int] | None, ...] | None
+    sizes: tuple[Source, ...] | None  # None for that input's shape
 
 
 class Op:
-    """An entry of the table. Its inputs and scalars are passed in the table's order."""
+    """An entry of the table. Its inputs, scalars and choices are passed in the table's order."""
 
     unrepeatable: tuple[str, ...] = ()  # see _dispatch.declare
 
     def __init__(
-        self, index: int, name: str, operands: list[Operand], scalars: list[tuple[str, bool]]
+        self,
+        index: int,
+        name: str,
+        operands: list[Any],
+        scalars: list[tuple[str, bool]],
+        choices: list[tuple[str, int, int]],
+        outputs: list[Any],
     ) -> None:
         self.index = index
         self.name = name
-        self.operands = tuple(operands)
-        self.inputs = tuple(operand for operand in operands if not operand.is_output)
-        self.outputs = tuple(self._output(operand) for operand in operands if operand.is_output)
-        self.has_optional_outputs = operands[-1].is_optional
+        self.operands = tuple(Operand(*fields) for fields in operands)
+        self.inputs = tuple(operand for operand in self.operands if not operand.is_output)
+        self.outputs = tuple(self._output(*fields) for fields in outputs)
+        self.has_optional_outputs = self.operands[-1].is_optional
         # The filters and the values for each channel or batch item, which may be left on the host.
         self.is_small = tuple(x.type_rule == PARAMETER and " " not in x.shape for x in self.inputs)
-        # C reads a volume's radius from the output's shape, which Python has to choose.
-        has_radius = None in (self.outputs[0].sizes or ())
-        self.scalars = (*scalars, ("radius", True)) if has_radius else tuple(scalars)
+        self.choices = tuple(choices)
+        self.first_choice = len(scalars)
+        self.scalars = (*scalars, *((name, True) for name, _, _ in choices))
 
-    def _output(self, output: Operand) -> Output:
-        keeps_order = output.shape == ANY_SHAPE
-        for index, x in enumerate(self.inputs):
-            is_alike = x.type_rule == DATA and x.shape == output.shape
-            if (x.name == output.gradient_of) if output.gradient_of else is_alike:
-                return Output(index, keeps_order, None)
-        sources: dict[str, tuple[int, int]] = {}
-        for index, x in enumerate(self.inputs):
-            for dimension, letter in enumerate(x.shape.split()):
-                sources.setdefault(letter, (index, dimension))
-        return Output(0, False, tuple(sources.get(letter) for letter in output.shape.split()))
+    def _output(self, operand: int, like: int, sizes: list[tuple[int, int, int]]) -> Output:
+        pattern = self.operands[operand].shape
+        is_alike = pattern == self.inputs[like].shape
+        sources = None if is_alike else tuple(Source(*fields) for fields in sizes)
+        return Output(operand, like, pattern == ANY_SHAPE, sources)
+
+    def check_choices(self, scalars: Scalars) -> None:
+        """As the library would, but before a tracer has made a constant of them."""
+        for (name, least, most), value in zip(
+            self.choices, scalars[self.first_choice :], strict=False
+        ):
+            if not least <= value <= most:
+                raise ValueError(
+                    f"{self.name}: {name} is {value}, expected a number from {least} to {most}"
+                )
 
     def shape_of(self, output: Output, inputs: Inputs, scalars: Scalars) -> Sequence[int]:
-        """The output's shape, for inputs that have a `shape`."""
+        """The output's shape, for inputs that have a `shape`, whose sizes may be symbols."""
         if output.sizes is None:
             return inputs[output.like].shape  # type: ignore[no-any-return]
         try:
             return [
-                inputs[at[0]].shape[at[1]] if at else (2 * scalars[-1] + 1) ** 2
-                for at in output.sizes
+                inputs[operand].shape[dimension]
+                if operand >= 0
+                else scalars[self.first_choice + choice]
+                if choice >= 0
+                else self._fixed_sizes(output, inputs, scalars)[index]
+                for index, (operand, dimension, choice) in enumerate(output.sizes)
             ]
         except (AttributeError, IndexError):
             return ()  # an input is missing or of the wrong rank, which the library will report
+
+    def _fixed_sizes(self, output: Output, inputs: Inputs, scalars: Scalars) -> Sequence[int]:
+        """The output's shape for the smallest inputs, some of whose sizes hold for any."""
+        least = tuple(
+            None if x is None else (0, HOST, 1, operand.least_shape, operand.least_shape)
+            for operand, x in zip(self.inputs, inputs, strict=True)
+        )
+        return _native.output_sizes(self.index, output.operand, least, scalars)
 
     def two_devices(self, index: int, device: object, first: object) -> ValueError:
         """The error for input `index` being on `device` while the first input is on `first`."""
@@ -84,10 +117,7 @@ class Op:
         )
 
 
-OPS = {
-    name: Op(index, name, [Operand(*fields) for fields in operands], scalars)
-    for index, (name, operands, scalars) in enumerate(_native.table())
-}
+OPS = {entry[0]: Op(index, *entry) for index, entry in enumerate(_native.table())}
 
 
 class Backward(NamedTuple):

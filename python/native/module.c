@@ -54,6 +54,18 @@ static PyObject *native_wait(PyObject *Py_UNUSED(module), PyObject *args) {
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *native_kernels(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule;
+    int op;
+    const avk_context *context =
+        PyArg_ParseTuple(args, "Oi", &capsule, &op) ? context_of(capsule) : NULL;
+    PyObject *list = context ? PyList_New(0) : NULL;
+    const char *name;
+    for (int index = 0; list && (name = avk_kernel_name(context, avk_op_at(op), index)); index++)
+        append(&list, PyUnicode_FromString(name));
+    return list;
+}
+
 static PyObject *list_operands(const avk_op *op) {
     PyObject *list = PyList_New(0);
     const avk_operand *operand;
@@ -123,6 +135,8 @@ static PyMethodDef methods[] = {
     {"wait", native_wait, METH_VARARGS, NULL},
     {"table", native_table, METH_NOARGS, NULL},
     {"output_sizes", native_output_sizes, METH_VARARGS, NULL},
+    {"kernels", native_kernels, METH_VARARGS, NULL},
+    {"plan", native_plan, METH_VARARGS, NULL},
     {"run", native_run, METH_VARARGS, NULL},
     {"bind_torch", native_bind_torch, METH_VARARGS, NULL},
     {"locate", native_locate, METH_O, NULL},

@@ -135,15 +135,31 @@ PyObject *native_output_sizes(PyObject *Py_UNUSED(module), PyObject *args) {
     return tuple_of(shape.sizes, shape.rank);
 }
 
+PyObject *native_plan(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule, *op, *operands, *scalars;
+    int ordinal;
+    const char *kernel = NULL;
+    op_call call;
+    avk_plan plan = {.size = sizeof plan};
+    if (!PyArg_ParseTuple(args, "OOOOi|z", &capsule, &op, &operands, &scalars, &ordinal, &kernel) ||
+        !(call.context = context_of(capsule)) || !begin_call(&call, op, ordinal, operands, scalars))
+        return NULL;
+    call.options.kernel = kernel;
+    if (!succeeded(avk_query(call.context, call.op, call.desc, &call.options, &plan))) return NULL;
+    return Py_BuildValue("sK", plan.kernel, (unsigned long long)plan.copied_bytes);
+}
+
 PyObject *native_run(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *capsule, *op, *operands, *scalars, *stream, *allocate;
     int ordinal, threads;
+    const char *kernel = NULL;
     op_call call;
-    if (!PyArg_ParseTuple(args, "OOOOiOiO", &capsule, &op, &operands, &scalars, &ordinal, &stream,
-                          &threads, &allocate) ||
+    if (!PyArg_ParseTuple(args, "OOOOiOiO|z", &capsule, &op, &operands, &scalars, &ordinal, &stream,
+                          &threads, &allocate, &kernel) ||
         !(call.context = context_of(capsule)) || !begin_call(&call, op, ordinal, operands, scalars))
         return NULL;
     call.options.stream = PyLong_AsVoidPtr(stream);
     call.options.threads = threads;
+    call.options.kernel = kernel;
     return !PyErr_Occurred() && finish_call(&call, allocate) ? Py_NewRef(Py_None) : NULL;
 }

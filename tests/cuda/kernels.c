@@ -33,7 +33,8 @@ struct CUkern_st {
 static atomic_flag busy = ATOMIC_FLAG_INIT;
 
 static void lock(void) {
-    while (atomic_flag_test_and_set(&busy)) {}
+    while (atomic_flag_test_and_set(&busy)) {
+    }
 }
 
 static void unlock(void) {

@@ -1,7 +1,7 @@
 /* A stand-in for NVIDIA's driver, built as lib/stand_in/libcuda.so.1 or nvcuda.dll. It reads the
- * real device code, and refuses what the driver would: a name that the code lacks, a launch past the
- * kernel's or the card's limits, work outside a context. It computes nothing and copies nothing, and
- * its allocations are addresses without memory.
+ * real device code, and refuses what the driver would: a name that the code lacks, a launch past
+ * the kernel's or the card's limits, work outside a context. It computes nothing and copies
+ * nothing, and its allocations are addresses without memory.
  *
  *   AVK_STAND_IN_CARDS    names from cards.c, between commas; by default h100
  *   AVK_STAND_IN_DRIVER   its CUDA version, as in 12040; by default the build's

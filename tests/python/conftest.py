@@ -1,6 +1,8 @@
 """Fixtures for what a machine may lack. With AVK_TEST_REQUIRE=cuda,opencl a lack is a failure."""
 
 import os
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -52,6 +54,16 @@ def cuda(cuda_backend):
 def device(request):
     """Each of PyTorch's devices."""
     return request.getfixturevalue("cuda") if request.param == "cuda" else "cpu"
+
+
+@pytest.fixture
+def stand_in_driver():
+    """The environment in which a fresh process finds tests/cuda's driver for NVIDIA's."""
+    programs = Path(os.environ.get("AVK_TEST_PROGRAMS", "build/dev/bin"))
+    folder = programs.absolute().parent / "lib" / "stand_in"
+    if sys.platform != "linux" or not folder.exists():
+        pytest.skip("this build has no stand-in for NVIDIA's driver")
+    return {"LD_LIBRARY_PATH": str(folder)}
 
 
 @pytest.fixture

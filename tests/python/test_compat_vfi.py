@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import avkern
+from avkern import _devices
 from avkern.compat import _imports, vfi
 from small_models import assert_near
 
@@ -17,12 +18,12 @@ SIGNATURES = {
     "sepconv_func.apply": "tenIn tenVer tenHor",
     "costvol_func.apply": "tenOne tenTwo",
     "softsplat_func.apply": "tenIn tenFlow",
-    "softsplat": "tenIn tenFlow tenMetric strMode",
+    "softsplat": "tenIn tenFlow tenMetric strMode return_norm",
     "FunctionSoftsplat": "tenInput tenFlow tenMetric strType",
     "ModuleSoftsplat": "strType",
-    "FunctionCorrelation": "tenFirst tenSecond",
+    "FunctionCorrelation": "tenFirst tenSecond tenOne tenTwo",
     "_FunctionCorrelation.apply": "first second",
-    "ModuleCorrelation.forward": "self tenFirst tenSecond",
+    "ModuleCorrelation.forward": "self tenFirst tenSecond tenOne tenTwo",
     "FunctionAdaCoF.apply": "input weight offset_i offset_j dilation",
     "batch_edt": "img block",
     "init": "",
@@ -143,9 +144,32 @@ def test_each_strtype(kind, mode):
     )
 
 
+@pytest.mark.parametrize("suffix", ["", "-zeroeps", "-clipeps"])
+@pytest.mark.parametrize("mode", ["avg", "linear", "softmax"])
+def test_gimm_vfis_sum_and_divisor(mode, suffix):
+    image, flow, metric = tensors([IMAGE, FLOW, METRIC])
+    metric = None if mode == "avg" else metric.abs()
+    total, divisor = vfi.softsplat(image, 3 * flow, metric, mode + suffix, return_norm=True)
+    assert divisor.shape == (2, *METRIC)
+    assert_near(total / divisor, vfi.softsplat(image, 3 * flow, metric, mode + suffix))
+    assert vfi.softsplat(image, flow, None, "sum", return_norm=True).shape == image.shape
+    with pytest.raises(ValueError, match="metric"):
+        vfi.softsplat(image, flow, image[:, :1] if metric is None else None, mode, True)
+
+
+def test_pytorch_pwcs_names_for_the_images():
+    one, two = tensors([IMAGE, IMAGE])
+    for function in (vfi.FunctionCorrelation, vfi.ModuleCorrelation()):
+        assert torch.equal(function(tenTwo=two, tenOne=one), avkern.correlation(one, two))
+        with pytest.raises(TypeError, match="exactly one of tenFirst and tenOne"):
+            function(one, two, tenOne=one)
+        with pytest.raises(TypeError, match="exactly one of tenSecond and tenTwo"):
+            function(one)
+
+
 def test_unknown_modes_and_shapes_are_refused():
     image, flow, metric = tensors([IMAGE, FLOW, METRIC])
-    for mode in ("softmax", "soft-eps", "soft-"):
+    for mode in ("max", "soft-eps", "soft-"):
         with pytest.raises(ValueError, match=f"strMode must be .* not '{mode}'"):
             vfi.softsplat(image, flow, metric, mode)
     with pytest.raises(ValueError, match=r"strType must be .* not 'soft'"):
@@ -212,6 +236,53 @@ def test_install_after_the_projects_own_ops_were_imported(project):
     assert importlib.import_module("vfi_models.arch").softsplat is not vfi.softsplat
     vfi.install()
     assert_installed()
+
+
+THEIR_OPS = """
+import avkern
+from .kernels import calls
+
+def noted(function):
+    return staticmethod(lambda *args: calls.append(1) or function(*(
+        x.as_subclass(type(x).__base__) if hasattr(x, "shape") else x for x in args
+    )))
+
+def init(): calls.append("init")
+class sepconv_func: apply = noted(avkern.sepconv)
+class costvol_func: apply = noted(avkern.costvol)
+class softsplat_func: apply = noted(avkern.softsplat)
+class FunctionAdaCoF: apply = noted(avkern.adacof)
+FunctionCorrelation = noted(avkern.correlation).__func__
+"""
+
+
+class OnACard(torch.Tensor):
+    is_cuda = True
+
+
+@pytest.mark.parametrize("imported_first", [False, True])
+def test_a_card_that_cannot_be_served_keeps_the_projects_ops(project, monkeypatch, imported_first):
+    (project / "ops.py").unlink()
+    (project / "ops").mkdir()
+    (project / "ops" / "__init__.py").write_text(THEIR_OPS)
+    (project / "ops" / "kernels.py").write_text("calls = []\n")
+    monkeypatch.setattr(_devices, "why_unserved", lambda _: f"too old, {imported_first}")
+    if imported_first:
+        importlib.import_module("vfi_models.ops")
+    vfi.install()
+    with pytest.warns(UserWarning, match="too old.*own ops run there") as warned:
+        for name, function, shapes in CALLS.values():
+            inputs = tensors(shapes)
+            assert_near(name(*(x.as_subclass(OnACard) for x in inputs)), function(*inputs))
+    assert len(warned) == 1
+    assert _imports.displaced("vfi_models.ops").calls == ["init", *[1] * len(CALLS)]
+
+
+def test_without_working_ops_such_a_card_gets_ours(project, monkeypatch):
+    monkeypatch.setattr(_devices, "why_unserved", lambda _: "too old")
+    vfi.install()
+    one, two = tensors([IMAGE, IMAGE])
+    assert_near(vfi.costvol_func.apply(one.as_subclass(OnACard), two), avkern.costvol(one, two))
 
 
 SEPCONV = """

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextvars
+import threading
 
 import pytest
 
@@ -9,7 +10,7 @@ torch = pytest.importorskip("torch")
 
 import avkern
 import fresh
-from avkern import __main__, _devices, _native
+from avkern import _devices
 from ops.balancer.definition import LIMITS
 from problems import each_problem, first_problem
 
@@ -112,21 +113,14 @@ def test_a_missing_device_is_an_error_and_never_a_fallback(monkeypatch):
         DENOISE.check(DENOISE.tensors())
 
 
-def test_the_self_check_passes_on_every_device():
-    lines = fresh.finish(fresh.start("-m", "avkern")).splitlines()
-    for device in avkern.devices():
-        (line,) = (line for line in lines if line.startswith(f"{device.name} "))
-        assert line.endswith("ops pass" if device.available else device.reason)
+def test_one_choice_serves_several_threads():
+    def work(_):
+        with choice:
+            both_inside.wait(30)
+            inside = _devices.chosen
+        return inside, _devices.chosen
 
-
-def test_the_self_check_notices_wrong_values(monkeypatch, capsys):
-    def skip_float32(context, op, operands, *rest):
-        if operands[0][2] == dict(_native.types)["float64"]:
-            run(context, op, operands, *rest)
-
-    run, cpu = _native.run, avkern.devices()[-1]
-    monkeypatch.setattr(_native, "run", skip_float32)
-    monkeypatch.setattr(avkern, "devices", lambda: [cpu])
-    monkeypatch.setattr("sys.argv", ["avkern"])
-    assert __main__.main() == 1
-    assert capsys.readouterr().out.count("the relative error is") == len(_native.table())
+    both_inside = threading.Barrier(2)
+    with (choice := avkern.use("auto")), concurrent.futures.ThreadPoolExecutor(2) as pool:
+        assert set(pool.map(work, range(2))) == {("auto", _devices.DEFAULT)}
+    assert _devices.chosen == _devices.DEFAULT

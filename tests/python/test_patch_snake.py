@@ -30,6 +30,15 @@ class Switched(AliasFree):
         return super().forward(x)
 
 
+class Renamed(nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.rate = nn.Parameter(torch.rand(channels, 1))
+
+    def forward(self, x):
+        return x + (self.rate.exp() * x).sin().square() / (self.rate.exp() + 1e-9)
+
+
 def with_plain_attributes():
     module = AliasFree(Snake(CHANNELS))
     for part in (module.before, module.after):
@@ -49,6 +58,7 @@ COPIES = {
     "unsaved filters": lambda: AliasFree(
         Snake(CHANNELS), Down(persistent=False), Up(persistent=False)
     ),
+    "a parameter of another name": lambda: AliasFree(Renamed(CHANNELS)),
     "a Sequential": lambda: nn.Sequential(Up(), Snake(CHANNELS), Down()),
 }
 
@@ -112,6 +122,27 @@ class AbsoluteSnake(Snake):
         return x + (self.alpha[:, None] * x).sin().square() / (self.beta[:, None].abs() + self.eps)
 
 
+class Clamped(Snake):
+    """Its limit lies beyond any weight that it has, or that a trial draws."""
+
+    def forward(self, x):
+        a, b = self.alpha[:, None].clamp(max=25).exp(), self.beta[:, None].exp()
+        return x + (a * x).sin().square() / (b + self.eps)
+
+
+class Detached(Snake):
+    def forward(self, x):
+        return (super().forward(x) - x).detach() + x
+
+
+class Counting(Snake):
+    calls = 0
+
+    def forward(self, x):
+        self.calls += self.training
+        return super().forward(x) * (1 + (self.calls > 1000))
+
+
 def changed(change):
     module = AliasFree(Snake(CHANNELS))
     change(module)
@@ -125,6 +156,9 @@ LOOK_ALIKES = {
     ),
     "another epsilon": (lambda: AliasFree(Snake(CHANNELS, eps=1e-8)), "another function"),
     "absolute beta": (lambda: AliasFree(AbsoluteSnake(CHANNELS)), "another function"),
+    "clamp": (lambda: AliasFree(Clamped(CHANNELS)), "it calls clamp"),
+    "detach": (lambda: AliasFree(Detached(CHANNELS)), "its gradient for argument 1"),
+    "state": (lambda: AliasFree(Counting(CHANNELS)), "keeps state between calls, in curve.calls"),
     "residual": (lambda: Residual(Snake(CHANNELS)), "another function"),
     "dropout": (lambda: Dropping(Snake(CHANNELS)).eval(), "draws random numbers"),
     "no downsampling": (lambda: AliasFree(Snake(CHANNELS), Up()), "another function"),

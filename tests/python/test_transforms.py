@@ -92,7 +92,7 @@ def dispatch_mode(transform, function, x):
 
 
 def with_bypass(function, rest):
-    """A second path from `x` to the result, so that a dropped term gives a value, and a wrong one."""
+    """A second path from `x` to the result, so that a dropped term gives a wrong value."""
     return lambda x: function(x, *rest) + x.sin().mean()
 
 

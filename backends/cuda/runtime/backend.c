@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backends/cuda/runtime/kernels.h"
+#include "backends/cuda/runtime/lists.h"
 #include "backends/cuda/runtime/memory.h"
 
 enum { OLDEST_ARCH = 75 };

@@ -2,7 +2,7 @@
 #ifndef AVK_CUDA_DEVICE_H
 #define AVK_CUDA_DEVICE_H
 
-#include "core/backend.h"
+#include "core/kernel.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -38,10 +38,6 @@ avk_status avk_cuda_copy(const avk_call *call, const avk_tensor *to, const avk_t
 
 /* Queues a copy of bytes within the device. A null `from` stands for zeros. */
 avk_status avk_cuda_copy_bytes(const avk_call *call, void *to, const void *from, size_t bytes);
-
-/* Each op's kernels, best first, ending at a null pointer. */
-#define AVK_DECLARE_CUDA_KERNELS(op) extern const avk_kernel *const avk_cuda_##op[];
-AVK_FOR_EACH_OP(AVK_DECLARE_CUDA_KERNELS)
 
 #ifdef __cplusplus
 }

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "core/os/drivers.h"
+#include "core/os.h"
 
 #define QUOTED(name) #name
 

@@ -5,6 +5,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "core/os.h"
+
 typedef struct fatbin {
     const void *bytes;
     CUlibrary library; /* under `loading` */

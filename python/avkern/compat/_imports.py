@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import importlib.abc
+import importlib.util
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
+from typing import Any
 
 
 class _Finder(importlib.abc.MetaPathFinder):
@@ -14,6 +16,7 @@ class _Finder(importlib.abc.MetaPathFinder):
 
     def __init__(self) -> None:
         self.targets: dict[str, ModuleType] = {}
+        self.displaced: dict[str, ModuleType | None] = {}  # None if it does not import
         self.amendments: dict[str, Callable[[ModuleType], None]] = {}
 
     def enlist(self) -> None:
@@ -65,7 +68,7 @@ def redirect(name: str, target: ModuleType) -> None:
     old = sys.modules.get(name)
     if old is None or old is target:
         return
-    sys.modules[name] = target
+    sys.modules[name], _finder.displaced[name] = target, old
     successors = {
         id(getattr(old, key)): getattr(target, key) for key in target.__all__ if hasattr(old, key)
     }
@@ -76,3 +79,24 @@ def redirect(name: str, target: ModuleType) -> None:
             for key, value in list(vars(user).items()):
                 if id(value) in successors:
                     setattr(user, key, successors[id(value)])
+
+
+def displaced(name: str) -> ModuleType | None:
+    """The module that `redirect` stands in for, if it imports. It is loaded under another name."""
+    if name in _finder.targets and name not in _finder.displaced:
+        _finder.displaced[name] = None
+        try:
+            _finder.displaced[name] = _load_aside(name)
+        except Exception:  # whatever its dependencies raise
+            sys.modules.pop(f"{name}_displaced", None)
+    return _finder.displaced.get(name)
+
+
+def _load_aside(name: str) -> ModuleType:
+    found: Any = PathFinder.find_spec(
+        name, importlib.import_module(name.rpartition(".")[0]).__path__
+    )
+    spec: Any = importlib.util.spec_from_file_location(f"{name}_displaced", found.origin)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

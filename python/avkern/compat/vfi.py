@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import Any
 
@@ -9,6 +10,8 @@ import torch
 from torch import nn
 
 import avkern
+from avkern import _devices
+from avkern.patching._serving import warn_once
 
 from . import _imports, _vfi_models
 
@@ -30,8 +33,8 @@ __all__ = [
 
 # The `mode` and `eps` of avkern.softsplat for each strMode, and its `mode` for each strType.
 _MODES: dict[str, Any] = {
-    mode + suffix: (mode, eps)
-    for mode in ("sum", "avg", "linear", "soft")
+    word + suffix: (word.removesuffix("max"), eps)
+    for word in ("sum", "avg", "linear", "soft", "softmax")
     for suffix, eps in (("", "add"), ("-addeps", "add"), ("-zeroeps", "zero"), ("-clipeps", "clip"))
 }
 _TYPES = {"summation": "sum", "average": "avg", "linear": "linear", "softmax": "soft"}
@@ -42,7 +45,8 @@ def install() -> None:
 
     It may be called before or after ComfyUI-Frame-Interpolation is imported, and more than once.
     Its modules that have already imported these names get the new ones. The SepConv and ST-MFNet
-    models, which assume CUDA in one place each, are made to run on other devices too.
+    models, which assume CUDA in one place each, are made to run on other devices too. Tensors on
+    an NVIDIA card that this build cannot serve go to the package's own ops, if those import.
     """
     _imports.redirect("vfi_models.ops", sys.modules[__name__])
     _imports.amend("vfi_models.sepconv.sepconv_enhanced", _vfi_models.amend_sepconv)
@@ -51,6 +55,33 @@ def install() -> None:
 
 def init() -> None:
     """Does nothing: there is nothing to compile or start."""
+
+
+def _is_left_to_theirs(index: int) -> bool:
+    fault = "" if torch.version.hip else _devices.why_unserved(index)
+    return bool(fault) and _start(_imports.displaced("vfi_models.ops"), fault)
+
+
+# What torch.compiler.assume_constant_result does, without the seconds that it takes to import.
+_is_left_to_theirs._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+@functools.cache
+def _start(theirs: Any, fault: str) -> bool:
+    if theirs is not None:
+        warn_once(
+            f"avkern cannot serve this card ({fault}), so ComfyUI-Frame-Interpolation's own ops "
+            "run there; `python -m avkern` says more"
+        )
+        theirs.init()
+    return theirs is not None
+
+
+def _theirs(x: torch.Tensor) -> Any:
+    """The ops that `install` displaced, where only they can compute on `x`; otherwise None."""
+    if getattr(x, "is_cuda", False) and _is_left_to_theirs(x.device.index):
+        return _imports.displaced("vfi_models.ops")
+    return None
 
 
 def _widen(tensor: torch.Tensor) -> torch.Tensor:
@@ -69,6 +100,8 @@ class sepconv_func:
 
     @staticmethod
     def apply(tenIn: torch.Tensor, tenVer: torch.Tensor, tenHor: torch.Tensor) -> torch.Tensor:
+        if theirs := _theirs(tenIn):
+            return theirs.sepconv_func.apply(tenIn, tenVer, tenHor)  # type: ignore[no-any-return]
         return avkern.sepconv(_widen(tenIn), _widen(tenVer), _widen(tenHor))
 
 
@@ -77,6 +110,8 @@ class costvol_func:
 
     @staticmethod
     def apply(tenOne: torch.Tensor, tenTwo: torch.Tensor) -> torch.Tensor:
+        if theirs := _theirs(tenOne):
+            return theirs.costvol_func.apply(tenOne, tenTwo)  # type: ignore[no-any-return]
         return avkern.costvol(_widen(tenOne), _widen(tenTwo))
 
 
@@ -85,24 +120,53 @@ class softsplat_func:
 
     @staticmethod
     def apply(tenIn: torch.Tensor, tenFlow: torch.Tensor) -> torch.Tensor:
+        if theirs := _theirs(tenIn):
+            return theirs.softsplat_func.apply(tenIn, tenFlow)  # type: ignore[no-any-return]
         return avkern.softsplat(_widen(tenIn), _widen(tenFlow))
 
 
 def softsplat(
-    tenIn: torch.Tensor, tenFlow: torch.Tensor, tenMetric: torch.Tensor | None, strMode: str
-) -> torch.Tensor:
+    tenIn: torch.Tensor,
+    tenFlow: torch.Tensor,
+    tenMetric: torch.Tensor | None,
+    strMode: str,
+    return_norm: bool = False,
+) -> Any:
     """`avkern.softsplat`, in float32 under autocast.
 
-    `strMode` is `sum` or `avg` with no metric, or `linear` or `soft` with one. It may end
-    in `-addeps` (the default), `-zeroeps` or `-clipeps`.
+    `strMode` is `sum` or `avg` with no metric, or `linear`, `soft` or `softmax` with one. It may
+    end in `-addeps` (the default), `-zeroeps` or `-clipeps`. With `return_norm`, as in GIMM-VFI,
+    every mode but `sum` returns the weighted sum and its guarded divisor.
     """
     if strMode not in _MODES:
         raise ValueError(
-            "softsplat: strMode must be sum, avg, linear or soft, "
+            "softsplat: strMode must be sum, avg, linear, soft or softmax, "
             f"with an optional -addeps, -zeroeps or -clipeps, not {strMode!r}"
         )
+    mode, eps = _MODES[strMode]
     metric = None if tenMetric is None else _widen(tenMetric)
-    return avkern.softsplat(_widen(tenIn), _widen(tenFlow), metric, *_MODES[strMode])
+    if mode == "sum" or not (return_norm or _theirs(tenIn)):
+        if metric is None and mode == "sum":
+            return softsplat_func.apply(tenIn, tenFlow)
+        return avkern.softsplat(_widen(tenIn), _widen(tenFlow), metric, mode, eps)
+    total, divisor = _splat_apart(_widen(tenIn), tenFlow, metric, mode, eps)
+    return (total, divisor) if return_norm else total / divisor
+
+
+def _splat_apart(
+    x: torch.Tensor, flow: torch.Tensor, metric: torch.Tensor | None, mode: str, eps: str
+) -> tuple[torch.Tensor, torch.Tensor]:
+    if (metric is None) != (mode == "avg"):
+        need = "takes no" if mode == "avg" else "needs a"
+        raise ValueError(f"softsplat: the mode {mode} {need} metric")
+    wide = torch.promote_types(x.dtype, torch.float32)
+    weight = torch.ones_like(x[:, :1], dtype=wide) if metric is None else metric.to(wide)
+    weight = weight.exp() if mode == "soft" else weight
+    both = softsplat_func.apply(torch.cat([x * weight, weight], 1), flow.to(wide))
+    total, divisor = both[:, :-1], both[:, -1:]
+    if eps == "zero":
+        return total, divisor.masked_fill(divisor == 0, 1)
+    return total, divisor + 1e-7 if eps == "add" else divisor.clamp(min=1e-7)
 
 
 def FunctionSoftsplat(
@@ -118,7 +182,7 @@ def FunctionSoftsplat(
             f"softsplat: strType must be summation, average, linear or softmax, not {strType!r}"
         )
     metric = tenMetric if strType in ("linear", "softmax") else None
-    return softsplat(tenInput, tenFlow, metric, _TYPES[strType] + "-zeroeps")
+    return softsplat(tenInput, tenFlow, metric, _TYPES[strType] + "-zeroeps")  # type: ignore[no-any-return]
 
 
 class ModuleSoftsplat(nn.Module):
@@ -134,9 +198,25 @@ class ModuleSoftsplat(nn.Module):
         return FunctionSoftsplat(tenInput, tenFlow, tenMetric, self.strType)
 
 
-def FunctionCorrelation(tenFirst: torch.Tensor, tenSecond: torch.Tensor) -> torch.Tensor:
-    """`avkern.correlation` with 81 planes."""
-    return avkern.correlation(tenFirst, tenSecond)
+def _either(older: str, first: Any, newer: str, second: Any) -> torch.Tensor:
+    if (first is None) == (second is None):
+        raise TypeError(f"FunctionCorrelation: give exactly one of {older} and {newer}")
+    return second if first is None else first  # type: ignore[no-any-return]
+
+
+def FunctionCorrelation(
+    tenFirst: torch.Tensor | None = None,
+    tenSecond: torch.Tensor | None = None,
+    *,
+    tenOne: torch.Tensor | None = None,
+    tenTwo: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """`avkern.correlation` with 81 planes. pytorch-pwc names the images `tenOne` and `tenTwo`."""
+    one = _either("tenFirst", tenFirst, "tenOne", tenOne)
+    two = _either("tenSecond", tenSecond, "tenTwo", tenTwo)
+    if theirs := _theirs(one):
+        return theirs.FunctionCorrelation(one, two)  # type: ignore[no-any-return]
+    return avkern.correlation(one, two)
 
 
 class _FunctionCorrelation:
@@ -150,8 +230,15 @@ class _FunctionCorrelation:
 class ModuleCorrelation(nn.Module):
     """`FunctionCorrelation` as a module."""
 
-    def forward(self, tenFirst: torch.Tensor, tenSecond: torch.Tensor) -> torch.Tensor:
-        return FunctionCorrelation(tenFirst, tenSecond)
+    def forward(
+        self,
+        tenFirst: torch.Tensor | None = None,
+        tenSecond: torch.Tensor | None = None,
+        *,
+        tenOne: torch.Tensor | None = None,
+        tenTwo: torch.Tensor | None = None,
+    ) -> torch.Tensor:
+        return FunctionCorrelation(tenFirst, tenSecond, tenOne=tenOne, tenTwo=tenTwo)
 
 
 class FunctionAdaCoF:
@@ -165,6 +252,8 @@ class FunctionAdaCoF:
         offset_j: torch.Tensor,
         dilation: int,
     ) -> torch.Tensor:
+        if theirs := _theirs(input):
+            return theirs.FunctionAdaCoF.apply(input, weight, offset_i, offset_j, dilation)  # type: ignore[no-any-return]
         return avkern.adacof(input, weight, offset_i, offset_j, dilation)
 
 
@@ -176,6 +265,8 @@ def batch_edt(img: torch.Tensor, block: int = 1024) -> torch.Tensor:
     """
     if img.ndim != 3 and (img.ndim != 4 or img.shape[1] != 1):
         raise ValueError(f"batch_edt: img must be [N, H, W] or [N, 1, H, W], not {list(img.shape)}")
+    if theirs := _theirs(img):
+        return theirs.batch_edt(img, block)  # type: ignore[no-any-return]
     mask = img.detach().flatten(0, -3)
     return (
         avkern.distance_transform(mask if mask.is_floating_point() else mask.float())

@@ -1,18 +1,9 @@
 """The cost and correlation volumes."""
 
-from avkern._dispatch import Array, call, declare, layer_of
+from avkern._dispatch import Array, call, declare
 
 _COSTVOL = declare("costvol")
 _CORRELATION = declare("correlation")
-_MAX_RADIUS = 64
-
-
-def _radius(op: str, one: object, radius: int) -> int:
-    if type(radius) is not int:
-        radius = layer_of(one).number(op, "radius", radius, True)
-    if not 0 <= radius <= _MAX_RADIUS:
-        raise ValueError(f"{op}: radius is {radius}, expected a number from 0 to {_MAX_RADIUS}")
-    return radius
 
 
 def costvol(one: Array, two: Array, radius: int = 4) -> Array:
@@ -28,9 +19,9 @@ def costvol(one: Array, two: Array, radius: int = 4) -> Array:
     Returns:
         `[N, (2r+1)**2, H, W]`.
     """
-    return call(_COSTVOL, (one, two), _radius("costvol", one, radius))
+    return call(_COSTVOL, (one, two), radius)
 
 
 def correlation(one: Array, two: Array, radius: int = 4) -> Array:
     """The correlation volume: `costvol` with a product in place of the absolute difference."""
-    return call(_CORRELATION, (one, two), _radius("correlation", one, radius))
+    return call(_CORRELATION, (one, two), radius)

@@ -36,16 +36,6 @@ def is_ordinary(tensor: object) -> bool:
 
 
 @functools.cache
-def cuda_fault(index: int) -> str | None:
-    """Why this build cannot serve an NVIDIA card that PyTorch can, or None."""
-    try:
-        _devices.context_at(index)
-    except (RuntimeError, ValueError) as error:
-        return f"avkern cannot serve cuda:{index} ({error})"
-    return None
-
-
-@functools.cache
 def warn_once(message: str) -> None:
     warnings.warn(message, stacklevel=1)
 
@@ -53,8 +43,8 @@ def warn_once(message: str) -> None:
 def _serves_cuda(index: int) -> bool:
     if torch.version.hip:  # ROCm's devices are "cuda" too
         return _declines("avkern cannot read ROCm tensors")
-    fault = cuda_fault(index)
-    return fault is None or _declines(fault)
+    fault = _devices.why_unserved(index)
+    return not fault or _declines(f"avkern cannot serve this card ({fault})")
 
 
 def _declines(fault: str) -> bool:

@@ -55,7 +55,9 @@ def number(function: str, name: str, value: Any, is_integer: bool) -> Any:
 
 
 def numbers(op: Op, scalars: Scalars) -> Scalars:
-    return tuple(
+    plain = tuple(
         number(op.name, name, value, is_integer)
         for (name, is_integer), value in zip(op.scalars, scalars, strict=True)
     )
+    op.check_choices(plain)
+    return plain

@@ -1,5 +1,6 @@
 // AdaCoF's kernels, best first.
 #include "backends/cuda/ops/adacof/problem.cuh"
+#include "backends/cuda/runtime/lists.h"
 
 using namespace avk::adacof;
 

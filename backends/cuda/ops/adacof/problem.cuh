@@ -6,6 +6,8 @@
 // Its kernels share a tap's four corners, and the sums of the input's gradient.
 #pragma once
 
+#include <avkern/ops/adacof.h>
+
 #include "backends/cuda/device/divmod.cuh"
 #include "backends/cuda/device/view.cuh"
 

@@ -1,5 +1,6 @@
 // The alias-free Snake's kernels, best first.
 #include "backends/cuda/ops/alias_free_snake/problem.cuh"
+#include "backends/cuda/runtime/lists.h"
 
 using namespace avk::alias_free_snake;
 

@@ -5,6 +5,8 @@
 // Its kernels share the parameters, and their gradients.
 #pragma once
 
+#include <avkern/ops/alias_free_snake.h>
+
 #include "backends/cuda/device/divmod.cuh"
 #include "backends/cuda/device/view.cuh"
 #include "core/ops/alias_free_snake.h"

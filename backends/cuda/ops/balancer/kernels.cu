@@ -1,5 +1,6 @@
 // The Balancer's kernels, best first.
 #include "backends/cuda/ops/balancer/problem.cuh"
+#include "backends/cuda/runtime/lists.h"
 
 using namespace avk::balancer;
 

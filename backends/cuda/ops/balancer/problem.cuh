@@ -12,6 +12,8 @@
 // only once.
 #pragma once
 
+#include <avkern/ops/balancer.h>
+
 #include "backends/cuda/device/divmod.cuh"
 #include "backends/cuda/device/planes.cuh"
 

@@ -1,5 +1,6 @@
 // denoise_step's kernels, best first.
 #include "backends/cuda/ops/denoise_step/problem.cuh"
+#include "backends/cuda/runtime/lists.h"
 
 using namespace avk::denoise_step;
 

@@ -5,6 +5,8 @@
 //     grad_noise  = -scale (1 - alpha) grad
 #pragma once
 
+#include <avkern/ops/denoise_step.h>
+
 #include "backends/cuda/device/divmod.cuh"
 #include "backends/cuda/device/view.cuh"
 #include "core/ops/denoise_step.h"

@@ -1,5 +1,6 @@
 // The distance transform's kernels.
 #include "backends/cuda/ops/distance_transform/problem.cuh"
+#include "backends/cuda/runtime/lists.h"
 
 using namespace avk::distance_transform;
 

@@ -2,6 +2,8 @@
 // output[y,x]^2 = the least cost[v,u] + (y - v)^2 + (x - u)^2, with cost = (1 - mask)(H^2 + W^2).
 #pragma once
 
+#include <avkern/ops/distance_transform.h>
+
 #include "backends/cuda/device/view.cuh"
 
 namespace avk::distance_transform {

@@ -1,5 +1,6 @@
 // sepconv's kernels, best first.
 #include "backends/cuda/ops/sepconv/problem.cuh"
+#include "backends/cuda/runtime/lists.h"
 
 using namespace avk::sepconv;
 

@@ -6,6 +6,8 @@
 // keeps the sizes in the widths that its arithmetic needs.
 #pragma once
 
+#include <avkern/ops/sepconv.h>
+
 #include "backends/cuda/device/divmod.cuh"
 #include "backends/cuda/device/view.cuh"
 

@@ -1,5 +1,6 @@
 // softsplat's kernels, best first.
 #include "backends/cuda/ops/softsplat/problem.cuh"
+#include "backends/cuda/runtime/lists.h"
 
 using namespace avk::softsplat;
 

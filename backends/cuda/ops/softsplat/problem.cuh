@@ -6,6 +6,8 @@
 // where and how heavily a source lands.
 #pragma once
 
+#include <avkern/ops/softsplat.h>
+
 #include <initializer_list>
 
 #include "backends/cuda/device/divmod.cuh"

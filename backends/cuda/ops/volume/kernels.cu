@@ -1,5 +1,6 @@
 // The kernels of costvol and correlation, best first.
 #include "backends/cuda/ops/volume/problem.cuh"
+#include "backends/cuda/runtime/lists.h"
 
 using namespace avk::volume;
 

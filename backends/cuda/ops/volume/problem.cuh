@@ -5,6 +5,9 @@
 // The ops differ only in how they compare two values, and their descriptors have the same fields.
 #pragma once
 
+#include <avkern/ops/correlation.h>
+#include <avkern/ops/costvol.h>
+
 #include <initializer_list>
 
 #include "backends/cuda/device/divmod.cuh"

@@ -36,8 +36,7 @@ static scratch carve(const avk_call *call, const avk_tensor *input, int parts) {
 /* Packing needs planes that an int can index, and room beside the core's own copies. */
 static bool can_pack(const avk_call *call, const avk_tensor *input) {
     return avk_cl_takes_type(call) && input->shape[2] * input->shape[3] <= INT32_MAX &&
-           carve(call, input, PACKED | SUMS).bytes <=
-               avk_cl_device_of(call->device)->buffer_limit / 2;
+           carve(call, input, PACKED | SUMS).bytes <= call->device->buffer_limit / 2;
 }
 
 static avk_status pack(const avk_call *call, const avk_tensor *input, const scratch *s) {

@@ -18,7 +18,7 @@ __kernel void forward(TENSOR(in), PARAMETERS, TENSOR(out), long runs) {
     const long length = in.shape[2];
     FOR_EACH_ITEM(item, in.shape[0] * in.shape[1] * runs) {
         long n = item;
-        const long first = peel(&n, runs) * RUN, c = peel(&n, in.shape[1]);
+        const long first = divmod(&n, runs) * RUN, c = divmod(&n, in.shape[1]);
         const snake s = load_snake(PASS_PARAMETERS, c);
         const ends row = ends_from(first, length);
         float x[HALF] = {0}, values[TAPS] = {0};
@@ -39,7 +39,7 @@ __kernel void backward(TENSOR(grad), TENSOR(in), PARAMETERS, TENSOR(out), TENSOR
     const long length = in.shape[2];
     FOR_EACH_ITEM(item, in.shape[0] * in.shape[1] * runs) {
         long n = item;
-        const long run = peel(&n, runs), first = run * RUN, c = peel(&n, in.shape[1]);
+        const long run = divmod(&n, runs), first = run * RUN, c = divmod(&n, in.shape[1]);
         const snake s = load_snake(PASS_PARAMETERS, c);
         const ends row = ends_from(first, length);
         float x[HALF] = {0}, grads[HALF] = {0}, values[TAPS] = {0};

@@ -5,7 +5,7 @@ extern const char avk_alias_free_snake_arithmetic_cl[], avk_alias_free_snake_gen
     avk_alias_free_snake_tiles_cl[];
 
 enum { RUN = 32 };
-enum { ITEMS = 128, LAPS = 3, TILE = 4 * (LAPS * ITEMS - 4), TILE_SUMS = 4 };
+enum { ITEMS = 128, ITERATIONS = 3, TILE = 4 * (ITERATIONS * ITEMS - 4), TILE_SUMS = 4 };
 
 /* Tiles may start before a row, and backward's last pairs belong to samples beyond it. */
 enum { HEAD_START = 3, OVERHANG = 3 };
@@ -22,7 +22,7 @@ static const avk_cl_program general = {
 static const avk_cl_program tiles = {
     .name = "alias_free_snake/tiles",
     .sources = SOURCES(ARITHMETIC, avk_alias_free_snake_tiles_cl),
-    .constants = CONSTANTS(CONSTANT(LAPS), CONSTANT(TILE), CONSTANT(TILE_SUMS)),
+    .constants = CONSTANTS(CONSTANT(ITERATIONS), CONSTANT(TILE), CONSTANT(TILE_SUMS)),
     .group = ITEMS,
 };
 

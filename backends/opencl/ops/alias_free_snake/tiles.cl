@@ -1,13 +1,13 @@
 // The Snake and its gradients over tiles of a row, with the windows of arithmetic.cl.
 //
 // A group stages 4 QUADS samples with single loads, which serve any alignment and do the first
-// clamp. Each item then makes four pairs from nine staged samples, LAPS times, and leaves them in
-// local memory. After a barrier it makes four results from nine pairs. So no sine is computed twice
-// within a tile, and the halos leave a tile TILE = 4 (QUADS - 4) results.
+// clamp. Each item then makes four pairs from nine staged samples, ITERATIONS times, and leaves
+// them in local memory. After a barrier it makes four results from nine pairs. So no sine is
+// computed twice within a tile, and the halos leave a tile TILE = 4 (QUADS - 4) results.
 //
 // A row's tiles start up to three samples before it, where that aligns the results' quads.
 
-#define QUADS (LAPS * GROUP)
+#define QUADS (ITERATIONS * GROUP)
 #define LEAD 5       // staged samples before the tile's first
 #define NEIGHBOURS 2 // quads that a window reaches beyond its own
 
@@ -20,8 +20,8 @@ typedef struct {
 INLINE stretch stretch_of(layout in, layout out, int pieces) {
     stretch s;
     s.n = get_group_id(0);
-    s.piece = peel32(&s.n, pieces);
-    s.c = peel32(&s.n, in.shape[1]);
+    s.piece = divmod32(&s.n, pieces);
+    s.c = divmod32(&s.n, in.shape[1]);
     s.first = (long)s.piece * TILE - (out.offset / sizeof(T) + PLACE(out, s.n, s.c, 0, 0)) % 4;
     s.row = ends_from(s.first, in.shape[2]);
     return s;
@@ -31,17 +31,17 @@ INLINE stretch stretch_of(layout in, layout out, int pieces) {
 INLINE void load_share(float *share, const __global T *first, ends row, bool zero_padded) {
     const int own = (int)get_local_id(0) - LEAD;
     if (row.start <= -LEAD && row.end >= 4 * QUADS) {
-        FOR_UNROLLED(int k = 0; k < 4 * LAPS; k++) share[k] = load(first + own + k * GROUP);
+        FOR_UNROLLED(int k = 0; k < 4 * ITERATIONS; k++) share[k] = load(first + own + k * GROUP);
         return;
     }
-    FOR_UNROLLED(int k = 0; k < 4 * LAPS; k++) {
+    FOR_UNROLLED(int k = 0; k < 4 * ITERATIONS; k++) {
         const int t = own + k * GROUP, at = clamp(t, row.start, row.end - 1);
         share[k] = zero_padded && at != t ? 0 : load(first + at);
     }
 }
 
 INLINE void stage_share(__local float4 *samples, const float *share) {
-    FOR_UNROLLED(int k = 0; k < 4 * LAPS; k++)
+    FOR_UNROLLED(int k = 0; k < 4 * ITERATIONS; k++)
         ((__local float *)samples)[get_local_id(0) + k * GROUP] = share[k];
 }
 
@@ -96,7 +96,7 @@ TILED void forward(TENSOR(in), PARAMETERS, TENSOR(out), int pieces) {
     __local float settings[SETTINGS];
     const stretch at = stretch_of(in, out, pieces);
     const int count = min(at.row.end, TILE);
-    float share[4 * LAPS];
+    float share[4 * ITERATIONS];
     load_share(share, AT(in, at.n, at.c, at.first, 0), at.row, false);
     stage_settings(settings, PASS_PARAMETERS, at.c);
     stage_share(samples, share);
@@ -132,7 +132,7 @@ TILED void backward(TENSOR(grad), TENSOR(in), PARAMETERS, TENSOR(out), TENSOR(su
     __local float2 shares[GROUP];
     const stretch at = stretch_of(in, out, pieces);
     const int count = min(at.row.end, TILE), item = get_local_id(0);
-    float share[4 * LAPS], grad_share[4 * LAPS];
+    float share[4 * ITERATIONS], grad_share[4 * ITERATIONS];
     load_share(share, AT(in, at.n, at.c, at.first, 0), at.row, false);
     load_share(grad_share, AT(grad, at.n, at.c, at.first, 0), at.row, true);
     stage_settings(settings, PASS_PARAMETERS, at.c);

@@ -28,8 +28,8 @@ typedef struct {
 
 INLINE cursor cursor_at(layout x, long flat) {
     cursor at;
-    at.column = peel(&flat, x.shape[3]);
-    at.row = peel(&flat, x.shape[1]);
+    at.column = divmod(&flat, x.shape[3]);
+    at.row = divmod(&flat, x.shape[1]);
     at.outer = flat;
     return at;
 }
@@ -52,7 +52,7 @@ __kernel void measure(TENSOR(x), TENSOR(moments), long4 spots, long lanes, int a
     const cursor step = cursor_at(x, slices);
     FOR_EACH_ITEM(item, x.shape[2] * slices) {
         long rest = item;
-        const long lane = peel(&rest, lanes), c = peel(&rest, x.shape[2]);
+        const long lane = divmod(&rest, lanes), c = divmod(&rest, x.shape[2]);
         const long slice = rest * lanes + lane;
         const __global T *first = AT(x, 0, 0, c, 0);
 #define SPOT(k) (across_channels ? LOAD(first + spots.k) : (unit)load(first + spots.k))
@@ -146,8 +146,8 @@ __kernel void nudge(TENSOR(x), TENSOR(grad), TENSOR(out), TENSOR(lines), int acr
     const long count = element_count(x);
     FOR_EACH_ITEM(item, count) {
         long outer = count - 1 - item;
-        const long column = x.shape[3] > 1 ? peel(&outer, x.shape[3]) : 0;
-        const long c = peel(&outer, x.shape[2]), row = peel(&outer, x.shape[1]);
+        const long column = x.shape[3] > 1 ? divmod(&outer, x.shape[3]) : 0;
+        const long c = divmod(&outer, x.shape[2]), row = divmod(&outer, x.shape[1]);
         const unit g = LOAD(AT(grad, outer, row, c, column));
         const unit value = LOAD_AS(x.dtype, START(x), PLACE(x, outer, row, c, column));
         unit line[3];

@@ -4,7 +4,7 @@ __kernel void quads(OPERANDS) {
     const long columns = in.shape[2], row_quads = CEIL_DIV(columns, 4);
     FOR_EACH_ITEM(item, in.shape[0] * in.shape[1] * row_quads) {
         long n = item;
-        const long x = 4 * peel(&n, row_quads), y = peel(&n, in.shape[1]);
+        const long x = 4 * divmod(&n, row_quads), y = divmod(&n, in.shape[1]);
         if (x + 4 <= columns)
             step_at(PASS_OPERANDS, n, y, x, QUAD);
         else

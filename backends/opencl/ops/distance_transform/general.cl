@@ -28,7 +28,7 @@ __kernel void lower_envelope(TENSOR(in), TENSOR(envelope), TENSOR(out), float ca
     const int length = in.shape[1];
     FOR_EACH_ITEM(item, in.shape[0] * in.shape[2]) {
         long n = item;
-        const long line = peel(&n, in.shape[2]);
+        const long line = divmod(&n, in.shape[2]);
         parabola top = {0, 0, 0};
         int last = -1;
         bool spoiled = false;

@@ -31,9 +31,9 @@ typedef struct {
 INLINE place place_of(layout out, int layer_size, bool turned) {
     const uint item = get_local_id(0);
     place p = {get_group_id(0)};
-    p.layer = peel32(&p.n, CEIL_DIV((uint)out.shape[1], layer_size)) * layer_size;
-    p.left = peel32(&p.n, CEIL_DIV((uint)out.shape[3], TILE_W)) * TILE_W;
-    p.top = peel32(&p.n, CEIL_DIV((uint)out.shape[2], TILE_H)) * TILE_H;
+    p.layer = divmod32(&p.n, CEIL_DIV((uint)out.shape[1], layer_size)) * layer_size;
+    p.left = divmod32(&p.n, CEIL_DIV((uint)out.shape[3], TILE_W)) * TILE_W;
+    p.top = divmod32(&p.n, CEIL_DIV((uint)out.shape[2], TILE_H)) * TILE_H;
     p.row = STRIP * (turned ? item / 8 % STRIPS : item / TILE_W);
     p.column = turned ? item % 8 + item / (8 * STRIPS) * 8 : item % TILE_W;
     return p;

@@ -5,11 +5,11 @@
 // `gather` has each pixel walk the lists of its four cells. For repeatable bits `sort` first puts
 // each list in the order of its sources.
 //
-// A list of more than CROWD sources would hold its pixels up. So later ones are only marked, and
-// their cell takes a slot of sums: one for each corner and channel, the weight counting as the last
-// channel. `scatter` finds each sum's largest term, and in a second launch adds the terms as 64-bit
-// integers on that scale, in which order does not matter. Which sources came first is chance, so
-// `sort` marks those too.
+// A list of more than LIST_LIMIT sources would hold its pixels up. So later ones are only marked,
+// and their cell takes a slot of sums: one for each corner and channel, the weight counting as the
+// last channel. `scatter` finds each sum's largest term, and in a second launch adds the terms as
+// 64-bit integers on that scale, in which order does not matter. Which sources came first is
+// chance, so `sort` marks those too.
 
 #define NONE 0xffffffffu
 #define INFINITE_BITS 0x7f800000u
@@ -18,16 +18,16 @@
 //   cells    [N, H+1, W+1, 2]       a list's first source, and its length
 //   links    [N, H, W, 4]           a source's successor, flow, and weight, or with `heavy` metric
 //   marks    [N, H / RUN, W]        a bit for each marked source of a run of rows
-//   slot_of  [N, H+1, W+1]          a crowded cell's slot
-//   slots    [crowds, C+1, 4, 3]    a sum's largest term, then its low and high words
-//   crowds   [1]                    the slots that are taken
+//   slot_of  [N, H+1, W+1]          an overflowing cell's slot
+//   slots    [overflows, C+1, 4, 3]    a sum's largest term, then its low and high words
+//   overflows   [1]                    the slots that are taken
 //   heavy    [N, H, W]              see motion.cl; absent on most devices
 #define LISTS                                                                                      \
-    TENSOR(cells), TENSOR(links), TENSOR(marks), TENSOR(slot_of), TENSOR(slots), TENSOR(crowds),   \
-        TENSOR(heavy), int mode
+    TENSOR(cells), TENSOR(links), TENSOR(marks), TENSOR(slot_of), TENSOR(slots),                   \
+        TENSOR(overflows), TENSOR(heavy), int mode
 #define PASS_LISTS                                                                                 \
-    PASS(cells), PASS(links), PASS(marks), PASS(slot_of), PASS(slots), PASS(crowds), PASS(heavy),  \
-        mode
+    PASS(cells), PASS(links), PASS(marks), PASS(slot_of), PASS(slots), PASS(overflows),            \
+        PASS(heavy), mode
 
 // A source's number holds its column in the low bits.
 INLINE int column_bits(layout links) {
@@ -48,7 +48,7 @@ INLINE int column_bits(layout links) {
 #define MARK(n, y, x) atomic_or(AT_AS(uint, marks, n, (y) / RUN, x, 0), 1u << (y) % RUN)
 
 __kernel void clear(LISTS) {
-    if (get_global_id(0) == 0) *AT_AS(uint, crowds, 0, 0, 0, 0) = 0;
+    if (get_global_id(0) == 0) *AT_AS(uint, overflows, 0, 0, 0, 0) = 0;
     FOR_EACH_ITEM(item, CEIL_DIV(element_count(cells), 4))
         ((__global uint4 *)AT_AS(uint, cells, 0, 0, 0, 0))[item] = (uint4)(NONE, 0, NONE, 0);
     FOR_EACH_ITEM(item, element_count(marks)) AT_AS(uint, marks, 0, 0, 0, 0)[item] = 0;
@@ -77,12 +77,12 @@ __kernel void link(TENSOR(flow), TENSOR(metric), LISTS) {
             if (LIFTS(heavy)) mark_heavy(PASS(heavy), p.n, at, motion, weight);
             __global uint *cell = (__global uint *)CELL(p.n, at.y, at.x);
             const uint rank = atomic_inc(cell + 1);
-            if (rank < CROWD)
+            if (rank < LIST_LIMIT)
                 successor = atomic_xchg(cell, (uint)p.y << column_bits(links) | p.x);
             else
                 MARK(p.n, p.y, p.x);
-            if (rank == CROWD) {
-                const uint slot = atomic_inc(AT_AS(uint, crowds, 0, 0, 0, 0));
+            if (rank == LIST_LIMIT) {
+                const uint slot = atomic_inc(AT_AS(uint, overflows, 0, 0, 0, 0));
                 *AT_AS(uint, slot_of, p.n, at.y, at.x, 0) = slot;
                 FOR_ROLLED(long k = 0; k < slots.stride[0]; k++)
                     AT_AS(uint, slots, slot, 0, 0, 0)[k] = 0;
@@ -104,7 +104,7 @@ __kernel void sort(LISTS) {
         while (rest != NONE) {
             const uint source = rest;
             rest = SUCCESSOR(n, source);
-            if (cell[1] > CROWD) {
+            if (cell[1] > LIST_LIMIT) {
                 MARK(n, ROW_OF(source), COLUMN_OF(source));
                 continue;
             }
@@ -152,7 +152,7 @@ INLINE float value_of(const __global uint *sum, layout links) {
 // An item takes one channel of the marked sources of a run, and adds up those that follow each
 // other into one cell before it touches that cell's sums.
 __kernel void scatter(TENSOR(in), LISTS, int measuring) {
-    if (*AT_AS(uint, crowds, 0, 0, 0, 0) == 0) return;
+    if (*AT_AS(uint, overflows, 0, 0, 0, 0) == 0) return;
     const int height = links.shape[1], width = links.shape[2];
     const long planes = slots.shape[1];
     FOR_EACH_ITEM(item, element_count(marks) * planes) {
@@ -195,11 +195,11 @@ __kernel void scatter(TENSOR(in), LISTS, int measuring) {
 INLINE void gather_at(GATHERED, position p, int depth) {
     const int count = min(slots.shape[1] - 1 - p.c, (long)depth);
     const __global uint2 *own_cell = CELL(p.n, p.y, p.x);
-    uint heads[4], crowded = 0;
+    uint heads[4], overflowing = 0;
     FOR_UNROLLED(int corner = 0; corner < 4; corner++) {
         const uint2 cell = own_cell[(1 - corner / 2) * (int)cells.shape[2] + 1 - corner % 2];
         heads[corner] = cell.x;
-        crowded |= (cell.y > CROWD) << corner;
+        overflowing |= (cell.y > LIST_LIMIT) << corner;
     }
     float sums[MANY], total = 0;
     FOR_UNROLLED(int c = 0; c < depth; c++) sums[c] = 0;
@@ -224,8 +224,8 @@ INLINE void gather_at(GATHERED, position p, int depth) {
         total += share;
         source = link.x;
     }
-    FOR_ROLLED(int corner = 0; crowded >> corner; corner++) {
-        if (!(crowded >> corner & 1)) continue;
+    FOR_ROLLED(int corner = 0; overflowing >> corner; corner++) {
+        if (!(overflowing >> corner & 1)) continue;
         const uint slot = *AT_AS(uint, slot_of, p.n, p.y + 1 - corner / 2, p.x + 1 - corner % 2, 0);
         FOR_ROLLED(int k = -1; k < count; k++) {
             const long plane = k < 0 ? slots.shape[1] - 1 : p.c + k;

@@ -4,7 +4,7 @@
 extern const char avk_softsplat_motion_cl[], avk_softsplat_gather_cl[],
     avk_softsplat_gather_backward_cl[], avk_softsplat_windows_cl[];
 
-enum { CROWD = 32, RUN = 32, FEW = 4, MANY = 8 };
+enum { LIST_LIMIT = 32, RUN = 32, FEW = 4, MANY = 8 };
 
 /* For each compute unit, in launches that mostly have nothing to do. */
 enum { SCATTER_ITEMS = 4096 };
@@ -20,7 +20,8 @@ enum { WINDOW_GROUP = 256, WINDOW_PLANES = 4, TILE_H = 16, TILE_W = 32 };
 static const avk_cl_program gather = {
     .name = "softsplat/gather",
     .sources = SOURCES(MOTION, avk_softsplat_gather_cl, avk_softsplat_gather_backward_cl),
-    .constants = CONSTANTS(MODES, CONSTANT(CROWD), CONSTANT(RUN), CONSTANT(FEW), CONSTANT(MANY)),
+    .constants =
+        CONSTANTS(MODES, CONSTANT(LIST_LIMIT), CONSTANT(RUN), CONSTANT(FEW), CONSTANT(MANY)),
 };
 static const avk_cl_program windows = {
     .name = "softsplat/windows",
@@ -35,7 +36,7 @@ typedef struct splat {
     int64_t mode, eps, deterministic;
     int64_t channels; /* the input's, or 0 for the weights alone */
     avk_tensor out, divisors;
-    avk_tensor cells, links, marks, slot_of, slots, crowds, heavy;
+    avk_tensor cells, links, marks, slot_of, slots, overflows, heavy;
     size_t bytes;
 } splat;
 
@@ -48,7 +49,7 @@ typedef struct splat {
      .deterministic = (op)->deterministic}
 #define LISTS(s)                                                                                   \
     TENSOR((s)->cells), TENSOR((s)->links), TENSOR((s)->marks), TENSOR((s)->slot_of),              \
-        TENSOR((s)->slots), TENSOR((s)->crowds), TENSOR((s)->heavy), INT((s)->mode)
+        TENSOR((s)->slots), TENSOR((s)->overflows), TENSOR((s)->heavy), INT((s)->mode)
 
 static int64_t pixel_count(const avk_tensor *input) {
     return input->shape[0] * input->shape[2] * input->shape[3];
@@ -67,9 +68,9 @@ static void carve_lists(const avk_call *call, splat *s) {
     s->links = avk_cl_carve(call, &s->bytes, batch, height, width, 4);
     s->marks = avk_cl_carve(call, &s->bytes, batch, avk_ceil_div(height, RUN), width, 1);
     s->slot_of = avk_cl_carve(call, &s->bytes, batch, height + 1, width + 1, 1);
-    s->slots =
-        avk_cl_carve(call, &s->bytes, pixel_count(s->input) / (CROWD + 1), s->channels + 1, 4, 3);
-    s->crowds = avk_cl_carve(call, &s->bytes, 1, 1, 1, 1);
+    s->slots = avk_cl_carve(call, &s->bytes, pixel_count(s->input) / (LIST_LIMIT + 1),
+                            s->channels + 1, 4, 3);
+    s->overflows = avk_cl_carve(call, &s->bytes, 1, 1, 1, 1);
     if (lifts(call, s->metric, s->eps))
         s->heavy = avk_cl_carve(call, &s->bytes, batch, height, width, 1);
 }
@@ -77,7 +78,7 @@ static void carve_lists(const avk_call *call, splat *s) {
 /* Sources and slots have 32-bit numbers. */
 static bool takes(const avk_call *call, const avk_tensor *input) {
     return avk_cl_takes_type(call) && input->shape[2] * input->shape[3] <= INT32_MAX &&
-           pixel_count(input) / CROWD <= INT32_MAX;
+           pixel_count(input) / LIST_LIMIT <= INT32_MAX;
 }
 
 static avk_status run_splat(const avk_call *call, const splat *s) {

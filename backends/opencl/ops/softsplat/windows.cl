@@ -53,8 +53,8 @@ TILED void add_windows(TENSOR(in), TENSOR(flow), TENSOR(metric), int mode, TENSO
     const int height = in.shape[2], width = in.shape[3];
     const uint item = get_local_id(0);
     uint n = get_group_id(0);
-    const int tile_left = peel32(&n, CEIL_DIV(width, TILE_W)) * TILE_W;
-    const int tile_top = peel32(&n, CEIL_DIV(height, TILE_H)) * TILE_H;
+    const int tile_left = divmod32(&n, CEIL_DIV(width, TILE_W)) * TILE_W;
+    const int tile_top = divmod32(&n, CEIL_DIV(height, TILE_H)) * TILE_H;
     const int x = tile_left + item % TILE_W, first_y = tile_top + item / TILE_W;
     __global float *image = AT_AS(float, sums, n, 0, 0, 0);
 

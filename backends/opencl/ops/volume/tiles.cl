@@ -13,7 +13,7 @@
 #define ONE_CELLS (TILE_H * QUADS) // the quads of `one`, which those of `two` follow
 #define CELLS (ONE_CELLS + (TILE_H + 2 * RADIUS) * HALO_QUADS)
 
-#define LAPS CEIL_DIV(CELLS, GROUP)
+#define ITERATIONS CEIL_DIV(CELLS, GROUP)
 
 // Where an item loads one staged quad from. `count` of its pixels are inside the image.
 typedef struct {
@@ -51,29 +51,31 @@ TILED void forward(TENSOR(one), TENSOR(two), TENSOR(out), int aligned) {
     __local float4 tile[DEPTH][CELLS];
     const int channels = one.shape[1], height = one.shape[2], width = one.shape[3];
     uint n = get_group_id(0);
-    const int left = peel32(&n, CEIL_DIV(width, TILE_W)) * TILE_W;
-    const int top = peel32(&n, CEIL_DIV(height, TILE_H)) * TILE_H;
+    const int left = divmod32(&n, CEIL_DIV(width, TILE_W)) * TILE_W;
+    const int top = divmod32(&n, CEIL_DIV(height, TILE_H)) * TILE_H;
     const uint item = get_local_id(0);
     const int quad = item / 2 % QUADS, row = item / (2 * QUADS) % (TILE_H / 2) * 2 + item % 2;
     const int dy = (item / (QUADS * TILE_H) + item % 2 * (SIDE - 1)) % SIDE;
 
-    source sources[LAPS];
-    float4 next[LAPS][DEPTH];
-    FOR_UNROLLED(int lap = 0; lap < LAPS; lap++) {
-        sources[lap] = source_of(lap * GROUP + item, STACK(one, n), STACK(two, n), top, left);
-        FOR_UNROLLED(int c = 0; c < DEPTH; c++) next[lap][c] = 0;
-        load_quads(next[lap], sources[lap], 0, channels, aligned);
+    source sources[ITERATIONS];
+    float4 next[ITERATIONS][DEPTH];
+    FOR_UNROLLED(int iteration = 0; iteration < ITERATIONS; iteration++) {
+        sources[iteration] =
+            source_of(iteration * GROUP + item, STACK(one, n), STACK(two, n), top, left);
+        FOR_UNROLLED(int c = 0; c < DEPTH; c++) next[iteration][c] = 0;
+        load_quads(next[iteration], sources[iteration], 0, channels, aligned);
     }
 
     float4 sums[SIDE];
     FOR_UNROLLED(int k = 0; k < SIDE; k++) sums[k] = 0;
     FOR_ROLLED(int first = 0; first < channels; first += DEPTH) {
         barrier(CLK_LOCAL_MEM_FENCE);
-        FOR_UNROLLED(int lap = 0, cell = item; lap < LAPS; lap++, cell += GROUP) {
+        FOR_UNROLLED(int iteration = 0, cell = item; iteration < ITERATIONS;
+                     iteration++, cell += GROUP) {
             if (cell >= CELLS) continue;
-            FOR_UNROLLED(int c = 0; c < DEPTH; c++) tile[c][cell] = next[lap][c];
+            FOR_UNROLLED(int c = 0; c < DEPTH; c++) tile[c][cell] = next[iteration][c];
             if (first + DEPTH < channels)
-                load_quads(next[lap], sources[lap], first + DEPTH, channels, aligned);
+                load_quads(next[iteration], sources[iteration], first + DEPTH, channels, aligned);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         const int count = min(channels - first, DEPTH);

@@ -19,7 +19,7 @@
 #define SHARE (SIDE / STRIP) // the dx of one item
 #define COLUMNS (TILE_W + 2 * RADIUS)
 #define CELLS ((TILE_H + 2 * RADIUS) * COLUMNS)
-#define LAPS CEIL_DIV(CELLS, GROUP)
+#define ITERATIONS CEIL_DIV(CELLS, GROUP)
 
 // Where a pixel is in its plane; negative beyond the image.
 INLINE int locate(stack image, int y, int x) {
@@ -62,12 +62,13 @@ INLINE void load_gradients(float g[SIDE][SHARE], stack grad, int y, int x, int f
 }
 
 TILED void backward(TENSOR(grad), TENSOR(one), TENSOR(two), TENSOR(grad_one), TENSOR(grad_two)) {
-    __local float4 others[LAPS * GROUP], owns[TILE_H][TILE_W], parts[STRIP][TILE_H][TILE_W];
+    __local float4 others[ITERATIONS * GROUP], owns[TILE_H][TILE_W], parts[STRIP][TILE_H][TILE_W];
     const uint item = get_local_id(0);
     uint n = get_group_id(0);
-    const bool of_two = PRESENT(grad_one) && PRESENT(grad_two) ? peel32(&n, 2) : PRESENT(grad_two);
-    const int left = peel32(&n, CEIL_DIV((uint)one.shape[3], TILE_W)) * TILE_W;
-    const int top = peel32(&n, CEIL_DIV((uint)one.shape[2], TILE_H)) * TILE_H;
+    const bool of_two =
+        PRESENT(grad_one) && PRESENT(grad_two) ? divmod32(&n, 2) : PRESENT(grad_two);
+    const int left = divmod32(&n, CEIL_DIV((uint)one.shape[3], TILE_W)) * TILE_W;
+    const int top = divmod32(&n, CEIL_DIV((uint)one.shape[2], TILE_H)) * TILE_H;
     const int row = item / TILE_W, column = item % TILE_W, part = row % STRIP, strip = row - part;
     const stack own = of_two ? STACK(two, n) : STACK(one, n);
     const stack other = of_two ? STACK(one, n) : STACK(two, n);
@@ -76,12 +77,13 @@ TILED void backward(TENSOR(grad), TENSOR(one), TENSOR(two), TENSOR(grad_one), TE
     const int own_pixel = L1 ? locate(own, top + row, left + column) : -1;
     const int out_pixel = locate(out, top + row, left + column);
 
-    int cells[LAPS];
-    float4 next[LAPS], next_own = load_channels(own, 0, own_pixel);
-    FOR_UNROLLED(int lap = 0; lap < LAPS; lap++) {
-        const uint cell = lap * GROUP + item;
-        cells[lap] = locate(other, top - RADIUS + cell / COLUMNS, left - RADIUS + cell % COLUMNS);
-        next[lap] = load_channels(other, 0, cells[lap]);
+    int cells[ITERATIONS];
+    float4 next[ITERATIONS], next_own = load_channels(own, 0, own_pixel);
+    FOR_UNROLLED(int iteration = 0; iteration < ITERATIONS; iteration++) {
+        const uint cell = iteration * GROUP + item;
+        cells[iteration] =
+            locate(other, top - RADIUS + cell / COLUMNS, left - RADIUS + cell % COLUMNS);
+        next[iteration] = load_channels(other, 0, cells[iteration]);
     }
     float g[STRIP][SIDE][SHARE], all[STRIP] = {0};
     FOR_UNROLLED(int s = 0; s < STRIP; s++)
@@ -91,9 +93,9 @@ TILED void backward(TENSOR(grad), TENSOR(one), TENSOR(two), TENSOR(grad_one), TE
         FOR_UNROLLED(int k = 0; k < SIDE * SHARE; k++) all[s] += g[s][k / SHARE][k % SHARE];
 
     FOR_ROLLED(int first = 0; first < own.planes; first += 4) {
-        FOR_UNROLLED(int lap = 0; lap < LAPS; lap++) {
-            others[lap * GROUP + item] = sign * next[lap];
-            next[lap] = load_channels(other, first + 4, cells[lap]);
+        FOR_UNROLLED(int iteration = 0; iteration < ITERATIONS; iteration++) {
+            others[iteration * GROUP + item] = sign * next[iteration];
+            next[iteration] = load_channels(other, first + 4, cells[iteration]);
         }
         if (L1) owns[row][column] = comparable(sign * next_own);
         next_own = load_channels(own, first + 4, own_pixel);
@@ -109,8 +111,9 @@ TILED void backward(TENSOR(grad), TENSOR(one), TENSOR(two), TENSOR(grad_one), TE
                     if (within(r - s, SIDE))
                         sums[s] += g[s][r - s][j] * slope(centres[s], neighbour);
             }
+        // Intel's CPU runtime miscompiles 2 * sums - all.
         FOR_UNROLLED(int s = 0; s < STRIP; s++)
-            parts[part][strip + s][column] = L1 ? 2 * sums[s] - all[s] : sums[s];
+            parts[part][strip + s][column] = L1 ? sums[s] + sums[s] - all[s] : sums[s];
         barrier(CLK_LOCAL_MEM_FENCE);
 
         float values[4];
