@@ -20,13 +20,21 @@ static problem small_problem(int id, uint64_t seed, int largest) {
     return p;
 }
 
-/* Loose: this looks for results that are mixed up or missing. */
+/* By the case's bound, since a small problem's gradient may cancel to nothing. */
 static bool is_right(const problem *p, const problem *exact) {
-    FOR_EACH_OPERAND(operand, p->op)
-        if (operand->is_output &&
-            !(relative_error(tensor_in(p->desc, operand), tensor_in(exact->desc, operand)) < 1e-3))
-            return false;
-    return true;
+    problem bounds = problem_widened(exact);
+    p->definition->allow(exact, &bounds);
+    bool right = true;
+    FOR_EACH_OPERAND(operand, p->op) {
+        const avk_tensor *got = tensor_in(p->desc, operand);
+        for (int64_t i = 0; operand->is_output && i < avk_element_count(got); i++) {
+            const double want = value_at(tensor_in(exact->desc, operand), i);
+            right &= fabs(value_at(got, i) - want) <=
+                     value_at(tensor_in(bounds.desc, operand), i) + 2 * ROUNDOFF * fabs(want);
+        }
+    }
+    problem_free(&bounds);
+    return right;
 }
 
 static problem solved(const problem *p) {

@@ -155,6 +155,21 @@ struct Divisor {
     }
 };
 
+// The hardware's atomic counts subnormals as zero, and the division by a faint total needs them.
+template <typename Real>
+__device__ __forceinline__ void add_atomically(Real *sum, Real term) {
+    if constexpr (std::is_same_v<Real, float>)
+        if (fabsf(term) < 0x1p-100f) {
+            auto *bits = reinterpret_cast<unsigned *>(sum);
+            for (unsigned guess = 0, found; term != 0; guess = found) {
+                found = atomicCAS(bits, guess, __float_as_uint(__uint_as_float(guess) + term));
+                if (found == guess) break;
+            }
+            return;
+        }
+    atomicAdd(sum, term);
+}
+
 // The bits that hold any number below `count`.
 inline int bits_for(int64_t count) {
     int bits = 0;

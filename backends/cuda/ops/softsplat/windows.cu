@@ -42,7 +42,7 @@ struct Sums {
         float *to = at(n, pixel);
 #pragma unroll
         for (int c = 0; c < PLANES; c++)
-            if (c < planes) atomicAdd(advance(to, c, plane_bytes), values.at[c]);
+            if (c < planes) add_atomically(advance(to, c, plane_bytes), values.at[c]);
     }
 };
 

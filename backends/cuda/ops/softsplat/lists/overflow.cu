@@ -39,7 +39,7 @@ struct Format {
 template <typename Real>
 __device__ void add_term(const Index<Real> &index, Pass pass, int64_t sum, Real term) {
     if (pass == Pass::ADD || !isfinite(term)) { // infinities and NaNs give one result in any order
-        atomicAdd(&index.sums[sum / CORNERS].at[sum % CORNERS], term);
+        add_atomically(&index.sums[sum / CORNERS].at[sum % CORNERS], term);
     } else if (pass == Pass::FIND_LARGEST) {
         const Real size = fabs(term);
         Word<Real> bits;
