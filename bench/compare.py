@@ -2,7 +2,6 @@
 
 import argparse
 import ctypes
-import inspect
 import json
 import pathlib
 import re
@@ -21,10 +20,13 @@ import avkern
 def contender(name: str, work: w.Work) -> Callable[..., torch.Tensor] | None:
     """None where there is nothing to time."""
     function = getattr(avkern if name == "avkern" else definitions, work.op, None)
-    if not function or name != "compile":
+    if name == "avkern":
         return function
-    # A definition's module may know a form that compiles better, or that none compiles at all.
-    if for_compiler := getattr(inspect.getmodule(function), "for_compiler", None):
+    if for_racing := work.hook("for_racing"):
+        function = for_racing(function)
+    if name == "eager":
+        return function
+    if for_compiler := work.hook("for_compiler"):
         function = for_compiler(function, work.wrt)
     torch.compiler.reset()
     return function and torch.compile(function, dynamic=False)

@@ -56,6 +56,10 @@ class Work:
             for i, x in enumerate(self.inputs)
         ]
 
+    def hook(self, name: str) -> Any:
+        """One of the functions that tests/ops/__init__.py lets a definition's module have."""
+        return getattr(inspect.getmodule(getattr(definitions, self.op)), name, None)
+
     def keywords(self) -> dict[str, Any]:
         """The spec's settings that the public function takes by name."""
         function, settings = getattr(avkern, self.op), cases.settings(self.problem)
@@ -113,7 +117,10 @@ def microseconds(calls: Sequence[Callable[[], Any]]) -> float:
 def bind(function: Callable[..., torch.Tensor], work: Work) -> Callable[[], Any]:
     """A call on inputs of its own."""
     inputs = work.fresh_inputs()
-    forward = functools.partial(function, *inputs, **work.keywords())
+    if arguments := work.hook("arguments"):
+        forward = functools.partial(function, *arguments(inputs, cases.settings(work.problem)))
+    else:
+        forward = functools.partial(function, *inputs, **work.keywords())
     if not work.wrt:
         return forward
     output = forward()

@@ -4,7 +4,7 @@
 
 #include "core/backend.h"
 
-enum { AVK_MAX_OPERANDS = 12, AVK_MAX_SCALARS = 8, AVK_MAX_CHOICES = 4 };
+enum { AVK_MAX_OPERANDS = 22, AVK_MAX_SCALARS = 8, AVK_MAX_CHOICES = 4 };
 
 /* Room for any descriptor. */
 typedef struct avk_any_desc {
@@ -23,7 +23,6 @@ typedef struct avk_choice_entry {
 typedef struct avk_op_entry {
     avk_op op;
     avk_op_id id;
-    size_t oldest_size;                         /* of the descriptor in its first release */
     avk_operand operands[AVK_MAX_OPERANDS + 1]; /* each list ends at a null name */
     avk_scalar scalars[AVK_MAX_SCALARS + 1];
     avk_choice_entry choices[AVK_MAX_CHOICES + 1];
@@ -58,8 +57,8 @@ avk_status avk_unknown_op(const char *function);
 
 /* `last` is the field that ended the descriptor in its first release. */
 #define AVK_HEAD(name, last)                                                                       \
-    .op = {#name, sizeof(avk_##name##_desc)}, .id = AVK_OP_##name,                                 \
-    .oldest_size = AVK_SIZE_THROUGH(avk_##name##_desc, last)
+    .op = {#name, sizeof(avk_##name##_desc), AVK_SIZE_THROUGH(avk_##name##_desc, last)},           \
+    .id = AVK_OP_##name
 
 /* These describe fields of the type that DESC names where they are used. */
 #define AVK_OPERAND(field, ...)                                                                    \

@@ -19,7 +19,13 @@
     X(softsplat_backward)                                                                          \
     X(adacof)                                                                                      \
     X(adacof_backward)                                                                             \
-    X(distance_transform)
+    X(distance_transform)                                                                          \
+    X(warp)                                                                                        \
+    X(warp_backward)                                                                               \
+    X(warp_blend)                                                                                  \
+    X(warp_concat)                                                                                 \
+    X(resize_add)                                                                                  \
+    X(conv_epilogue)
 
 #define AVK_OP_ID(name) AVK_OP_##name,
 typedef enum avk_op_id { AVK_FOR_EACH_OP(AVK_OP_ID) AVK_OP_COUNT } avk_op_id;

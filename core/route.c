@@ -136,7 +136,7 @@ avk_status avk_find_route(avk_context *context, const avk_op_entry *entry, const
                           const avk_call_options *options, avk_route *route) {
     const size_t size = entry->op.desc_size;
     avk_dtype dtype;
-    AVK_TRY(avk_read_sized(&route->given, size, entry->oldest_size, desc, "the descriptor"));
+    AVK_TRY(avk_read_sized(&route->given, size, entry->op.first_desc_size, desc, "the descriptor"));
     AVK_TRY(avk_check_desc(context->device, entry, &route->given, &dtype));
     route->entry = entry;
     route->call = (avk_call){.desc = &route->seen,

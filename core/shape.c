@@ -93,7 +93,7 @@ static avk_status query(const avk_op_entry *entry, const void *given, const int6
         return avk_fail(AVK_ERROR_ARGUMENT, "operand %d is not an output", operand);
     avk_any_desc desc;
     if (given) {
-        AVK_TRY(avk_read_sized(&desc, entry->op.desc_size, entry->oldest_size, given,
+        AVK_TRY(avk_read_sized(&desc, entry->op.desc_size, entry->op.first_desc_size, given,
                                "the descriptor"));
         AVK_TRY(avk_check_input_shapes(entry, &desc));
         AVK_TRY(check_choices(entry, choices));

@@ -100,7 +100,7 @@ avk_status avk_check_tensor(avk_device *device, const char *name, avk_tensor *te
 
 /* What the letters of the shape patterns stand for so far. */
 typedef struct sizes {
-    int64_t of['Z' - 'A' + 1]; /* -1: not yet seen */
+    int64_t of['z' - 'A' + 1]; /* -1: not yet seen */
     const avk_tensor *any;     /* the first "*" operand */
 } sizes;
 
@@ -148,14 +148,14 @@ static avk_status match_shape(const avk_operand *operand, const avk_tensor *tens
     if (*pattern == '*') return match_any(operand->name, tensor, known);
     if (!fits_pattern(pattern, tensor, known))
         return wrong_shape(operand->name, tensor, format_pattern(pattern, known).text);
+    const bool is_image = !strchr(pattern, 'T');
     for (int d = 0; *pattern; pattern++) {
         d += *pattern == ' ';
         if (*pattern < 'A') continue;
         const int64_t size = known->of[*pattern - 'A'] = tensor->shape[d];
         if (size == 0 && *pattern != 'N')
             return wrong_shape(operand->name, tensor, "no size of 0 but the batch's");
-        const bool is_side = *pattern == 'H' || (*pattern >= 'W' && *pattern <= 'Y');
-        if (is_side && size > AVK_MAX_SIDE)
+        if (tensor->rank >= 3 && d >= tensor->rank - 2 && is_image && size > AVK_MAX_SIDE)
             return wrong_shape(operand->name, tensor, "a height and width of at most 2^30");
     }
     return AVK_OK;

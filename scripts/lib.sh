@@ -4,6 +4,10 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/avkern
 
+# Without compiled bytecode, each import of PyTorch takes several seconds more.
+unset PYTHONDONTWRITEBYTECODE
+export PYTHONPYCACHEPREFIX=$cache/bytecode
+
 say() { printf '\n== %s\n' "$*" >&2; }
 
 # Runs a command while no other script works on PATH, so that scripts can run side by side.

@@ -8,6 +8,7 @@
 typedef struct avk_op {
     const char *name; /* the function's, without "avk_" */
     uint64_t desc_size;
+    uint64_t first_desc_size; /* in the op's first release; the fields beyond it came later */
 } avk_op;
 
 typedef enum avk_type_rule {

@@ -13,11 +13,16 @@ from avkern._devices import Device, devices, use
 from avkern.ops.adacof import adacof
 from avkern.ops.alias_free_snake import alias_free_snake
 from avkern.ops.balancer import balance, balancer_backward
+from avkern.ops.conv_epilogue import conv_epilogue
 from avkern.ops.denoise_step import denoise_step
 from avkern.ops.distance_transform import distance_transform
+from avkern.ops.resize_add import resize_add
 from avkern.ops.sepconv import sepconv
 from avkern.ops.softsplat import softsplat
 from avkern.ops.volume import correlation, costvol
+from avkern.ops.warp import warp
+from avkern.ops.warp_blend import warp_blend
+from avkern.ops.warp_concat import warp_concat
 
 if TYPE_CHECKING:
     from avkern.patching import patch as patch
@@ -32,14 +37,19 @@ __all__ = [
     "alias_free_snake",
     "balance",
     "balancer_backward",
+    "conv_epilogue",
     "correlation",
     "costvol",
     "denoise_step",
     "devices",
     "distance_transform",
+    "resize_add",
     "sepconv",
     "softsplat",
     "use",
+    "warp",
+    "warp_blend",
+    "warp_concat",
 ]
 
 if not TYPE_CHECKING:

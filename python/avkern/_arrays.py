@@ -125,7 +125,7 @@ def _call(op: Op, inputs: Inputs, scalars: Scalars, stream: int) -> Any:
     context = _devices.open_for_host(None)[0] if ordinal == HOST else _devices.context_at(ordinal)
     shape = tuple(op.shape_of(output, tuple(views), scalars))
     if library := _library_of(like):
-        dtype, order = like.dtype.newbyteorder("="), "K" if output.keeps_order else "C"
+        dtype, order = like.dtype.newbyteorder("="), "K" if op.keeps_order(output, scalars) else "C"
         result = library.empty_like(library.asarray(like), dtype, order, shape=shape)
     else:
         result = _Result(views[output.like], shape)

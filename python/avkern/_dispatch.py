@@ -36,6 +36,10 @@ def choice(op: Op, name: str, value: str, choices: tuple[str, ...]) -> int:
     return choices.index(value)
 
 
-def call(op: Op, inputs: tuple[Array | None, ...], *scalars: float) -> Array:
-    """Takes the inputs and the scalars in the table's order."""
+def call(op: Op, inputs: tuple[Array | None, ...], *scalars: Any) -> Array:
+    """Takes the inputs in the table's order, and then `op.scalars`."""
     return layer_of(inputs[0]).call(op, inputs, scalars)  # type: ignore[no-any-return]
+
+
+def flag(value: object) -> int:
+    return 1 if value else 0

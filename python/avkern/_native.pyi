@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 _View: TypeAlias = tuple[int, int, int, tuple[int, ...], tuple[int, ...]]
 _Device: TypeAlias = tuple[str, str, bool, bool, str]
 _Operand: TypeAlias = tuple[str, str, bool, bool, int, str | None]
-_Scalar: TypeAlias = tuple[str, bool]  # its name, and whether it is an integer
+_Scalar: TypeAlias = tuple[str, bool, bool]  # its name; whether it is an integer; and came later
 _Choice: TypeAlias = tuple[str, int, int]
 # Its index, the input that it is like, and each size's input, dimension and choice.
 _Output: TypeAlias = tuple[int, int, list[tuple[int, int, int]]]

@@ -28,7 +28,7 @@ _SIZES = (
 _OTHER_SIZE = 6
 _ANY_SIZES = (40, 64, 48)
 _SCALARS = {"alpha": 0.9, "min_rms": 2.0, "max_rms": 3.0, "grad_scale": 0.5, "slope": 0.25}
-_SCALARS |= {"dilation": 1, "channel_dim": 1}
+_SCALARS |= {"dilation": 1, "channel_dim": 1, "gain": 0.75}
 _TOLERANCES = {"float32": 1e-5, "float16": 1e-3, "bfloat16": 8e-3}  # on the relative L2 error
 _TYPES = dict(_native.types)
 _ALIGNED = 4096  # stands for an address in a plan
@@ -58,7 +58,7 @@ _CODES = {"float16": "e", "float32": "f", "float64": "d"}
 class _Problem(NamedTuple):
     op: Op
     sizes: dict[str, int]
-    channels_last: frozenset[int]  # the operands whose dimension 1 runs fastest
+    layout: str
     optional: int  # how many of the optional inputs are present
 
     def shape(self, operand: Operand) -> tuple[int, ...]:
@@ -73,8 +73,10 @@ class _Problem(NamedTuple):
         for index, operand in enumerate(self.op.operands):
             shape = self.shape(operand)
             order = list(range(len(shape)))
-            if index in self.channels_last:
+            if self.layout == "channels last":
                 order = order[:1] + order[2:] + order[1:2]
+            elif self.layout == "crossed" and index == 0:
+                order.reverse()
             strides = tuple(
                 math.prod(shape[later] for later in order[order.index(d) + 1 :])
                 for d in range(len(shape))
@@ -85,7 +87,7 @@ class _Problem(NamedTuple):
 
     @property
     def scalars(self) -> tuple[float, ...]:
-        return tuple(_SCALARS.get(name, 0) for name, _ in self.op.scalars)
+        return tuple(_SCALARS.get(name.rstrip("01234567"), 0) for name, _ in self.op.scalars)
 
     def suits(self, context: object, kernel: str, dtype: str) -> bool:
         try:
@@ -111,9 +113,8 @@ class _Problem(NamedTuple):
 
 
 def _problems(op: Op) -> Iterator[_Problem]:
-    everything = frozenset(range(len(op.operands)))
-    layouts = (frozenset(), everything, frozenset({0}), everything - {0})
-    for optional, sizes, layout in itertools.product((0, 1), _SIZES, layouts):
+    layouts = ("row-major", "channels last", "crossed")
+    for optional, sizes, layout in itertools.product((1, 0), _SIZES, layouts):
         yield _Problem(op, sizes, layout, optional)
 
 

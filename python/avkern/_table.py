@@ -44,7 +44,11 @@ class Output(NamedTuple):
 
 
 class Op:
-    """An entry of the table. Its inputs, scalars and choices are passed in the table's order."""
+    """An entry of the table. Its inputs are passed in the table's order.
+
+    So are its `scalars`: the descriptor's, then the choices, and then, unless the outputs always
+    keep their inputs' memory order, `keep_layout`.
+    """
 
     unrepeatable: tuple[str, ...] = ()  # see _dispatch.declare
 
@@ -53,7 +57,7 @@ class Op:
         index: int,
         name: str,
         operands: list[Any],
-        scalars: list[tuple[str, bool]],
+        scalars: list[tuple[str, bool, bool]],
         choices: list[tuple[str, int, int]],
         outputs: list[Any],
     ) -> None:
@@ -67,7 +71,16 @@ class Op:
         self.is_small = tuple(x.type_rule == PARAMETER and " " not in x.shape for x in self.inputs)
         self.choices = tuple(choices)
         self.first_choice = len(scalars)
-        self.scalars = (*scalars, *((name, True) for name, _, _ in choices))
+        self.takes_layout = not self.outputs[0].keeps_order
+        scalars = [*scalars, *((name, True, False) for name, _, _ in choices)]
+        scalars += [("keep_layout", True, True)] * self.takes_layout
+        self.scalars = tuple((name, is_integer) for name, is_integer, _ in scalars)
+        # An operator takes the scalars of the op's first release first, and the others last.
+        self.early = tuple(i for i, (_, _, is_late) in enumerate(scalars) if not is_late)
+        self.late = tuple(i for i, (_, _, is_late) in enumerate(scalars) if is_late)
+
+    def keeps_order(self, output: Output, scalars: Scalars) -> bool:
+        return output.keeps_order or bool(scalars[-1])
 
     def _output(self, operand: int, like: int, sizes: list[tuple[int, int, int]]) -> Output:
         pattern = self.operands[operand].shape
@@ -117,6 +130,15 @@ class Op:
         )
 
 
+def memory_order(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
+    """The dimensions, slowest first. One that is broadcast, or of size 1, keeps its place."""
+    order = list(range(len(shape)))
+    movable = [d for d in order if shape[d] != 1 and strides[d] != 0]
+    for place, d in zip(movable, sorted(movable, key=lambda d: -strides[d]), strict=True):
+        order[place] = d
+    return order
+
+
 OPS = {entry[0]: Op(index, *entry) for index, entry in enumerate(_native.table())}
 
 
@@ -126,13 +148,16 @@ class Backward(NamedTuple):
     op: Op
     reads: tuple[int | None, ...]  # which input each of its inputs is; None for grad_output
     writes: tuple[int, ...]  # which input each of its outputs is the gradient of
+    scalars: tuple[int | None, ...]  # which scalar each of its own is; None for `deterministic`
 
 
 def _link(forward: Op, backward: Op) -> Backward:
     position = {x.name: index for index, x in enumerate(forward.inputs)}
     gradients = [x.name.removeprefix("grad_") for x in backward.operands if x.is_output]
     reads = tuple(position.get(x.name) for x in backward.inputs)
-    return Backward(backward, reads, tuple(position[name] for name in gradients))
+    places = {name: index for index, (name, _) in enumerate(forward.scalars)}
+    scalars = tuple(places.get(name) for name, _ in backward.scalars)
+    return Backward(backward, reads, tuple(position[name] for name in gradients), scalars)
 
 
 BACKWARDS = {

@@ -81,7 +81,8 @@ static PyObject *list_scalars(const avk_op *op) {
     PyObject *list = PyList_New(0);
     const avk_scalar *scalar;
     for (int index = 0; list && (scalar = avk_scalar_at(op, index)); index++)
-        append(&list, Py_BuildValue("sN", scalar->name, PyBool_FromLong(scalar->is_integer != 0)));
+        append(&list, Py_BuildValue("sNN", scalar->name, PyBool_FromLong(scalar->is_integer != 0),
+                                    PyBool_FromLong(scalar->offset >= op->first_desc_size)));
     return list;
 }
 

@@ -56,11 +56,28 @@ void spec_of_row(char *to, const tagged_spec *row, int variant, bool on_cpu) {
     if (on_cpu && row->on_cpu) spec_append(to, row->on_cpu, 0);
 }
 
-void allow_roundings(problem *allowed, double roundings) {
-    FOR_EACH_OPERAND(operand, allowed->op)
-        if (!operand->is_output) scale_magnitudes(tensor_in(allowed->desc, operand), 1);
+static void allow_solved(problem *allowed, double roundings) {
     problem_solve(allowed);
     FOR_EACH_OPERAND(operand, allowed->op)
         if (operand->is_output)
             scale_magnitudes(tensor_in(allowed->desc, operand), roundings * ROUNDOFF);
+}
+
+void allow_roundings(problem *allowed, double roundings) {
+    FOR_EACH_OPERAND(operand, allowed->op)
+        if (!operand->is_output) scale_magnitudes(tensor_in(allowed->desc, operand), 1);
+    allow_solved(allowed, roundings);
+}
+
+void allow_sampling(problem *allowed, double roundings) {
+    FOR_EACH_OPERAND(operand, allowed->op)
+        if (!operand->is_output && strncmp(operand->name, "flow", 4) != 0 &&
+            strcmp(operand->name, "logit") != 0)
+            scale_magnitudes(tensor_in(allowed->desc, operand), 1);
+    const avk_scalar *scalar;
+    for (int i = 0; (scalar = avk_scalar_at(allowed->op, i)); i++) {
+        double *gain = (double *)((char *)allowed->desc + scalar->offset);
+        if (!scalar->is_integer) *gain = fabs(*gain);
+    }
+    allow_solved(allowed, roundings);
 }

@@ -108,6 +108,10 @@ static inline avk_dtype dtype_of(const tagged_spec *spec) {
  * `roundings` roundings of each such sum. */
 void allow_roundings(problem *allowed, double roundings);
 
+/* The same where the operands whose names start with "flow" or "logit" say where to sample, and so
+ * keep their signs. Gains lose theirs. */
+void allow_sampling(problem *allowed, double roundings);
+
 /* Sizes on both sides of the tile edges that kernels are likely to have. */
 #define SMALL_EDGES "1/2/3/4/5/7/8/9/11/12/13/15/16/17/23/24/25/31/32/33"
 #define WIDE_EDGES "47/48/49/56/60/63/64/65/95/96/97/120/127/128/129/136/255/256/257/260"

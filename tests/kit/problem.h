@@ -23,7 +23,7 @@
 #include <avkern/avkern.h>
 #include <stdbool.h>
 
-enum { MAX_SPEC = 768, MAX_OPERANDS = 12 };
+enum { MAX_SPEC = 768, MAX_OPERANDS = 22 };
 
 typedef struct problem {
     const struct op_case *definition;

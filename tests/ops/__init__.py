@@ -4,8 +4,10 @@ On float64 tensors a definition is the truth. In narrower types it is a peer to 
 name and the leading arguments of the function in `avkern`. An op's first problem goes through every
 generic test, and passes all of its tensors; the others are for its options and their defaults.
 
-A module may also have `for_compiler(definition, trained)`, which gives the benchmark the form that
-`torch.compile` does best with, or None.
+For the benchmark, a module may also have:
+- `for_racing(definition)`: the form that models use, where that is faster.
+- `for_compiler(definition, trained)`: the form that `torch.compile` does best with, or None.
+- `arguments(inputs, settings)`: the call's arguments from a case's operands and spec.
 """
 
 import importlib

@@ -16,6 +16,7 @@ class Problem:
     shapes: Callable  # from the batch size and a width, each tensor's shape, in the table's order
     options: tuple = ()  # the arguments that follow the tensors
     trained: int = 0  # how many of the leading tensors have gradients
+    arrange: Callable = lambda *tensors: tensors  # gives the arguments that hold the tensors
 
     @property
     def name(self):
@@ -24,11 +25,12 @@ class Problem:
     @property
     def function(self):
         """avkern's function, of the tensors alone. The definitions load without the package."""
-        function, options = getattr(importlib.import_module("avkern"), self.name), self.options
-        return lambda *tensors: function(*tensors, *options)
+        function = getattr(importlib.import_module("avkern"), self.name)
+        arrange, options = self.arrange, self.options
+        return lambda *tensors, **keywords: function(*arrange(*tensors), *options, **keywords)
 
     def formula(self, *tensors):
-        return self.definition(*tensors, *self.options)
+        return self.definition(*self.arrange(*tensors), *self.options)
 
     def but(self, **changes):
         return dataclasses.replace(self, **changes)
@@ -88,3 +90,24 @@ def grid(like):
     """Each pixel's row and column, which broadcast to an image's `[H, W]`."""
     rows, columns = (torch.arange(n, dtype=like.dtype, device=like.device) for n in like.shape[2:])
     return rows[:, None], columns
+
+
+def bilinear(x, at_y, at_x):
+    """Samples `[N, C, H, W]` at positions `[N, ...]`. A corner outside the image counts as 0."""
+    height, width = x.shape[2:]
+    at_y, at_x = torch.broadcast_tensors(at_y, at_x)
+    top, left = at_y.detach().floor(), at_x.detach().floor()
+    out = 0
+    for row, tall in ((top, top + 1 - at_y), (top + 1, at_y - top)):
+        for column, wide in ((left, left + 1 - at_x), (left + 1, at_x - left)):
+            inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+            index = (
+                torch.where(inside, row, 0).long() * width + torch.where(inside, column, 0).long()
+            )
+            corner = x.flatten(2).gather(2, index.flatten(1)[:, None].expand(-1, x.shape[1], -1))
+            out = out + corner.unflatten(2, at_y.shape[1:]) * (tall * wide * inside)[:, None]
+    return out
+
+
+def resized(x, size):
+    return torch.nn.functional.interpolate(x, tuple(size), mode="bilinear")

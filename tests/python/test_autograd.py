@@ -107,10 +107,9 @@ def test_balance_is_the_identity_and_acts_in_backward(device):
     assert avkern.balance(x, *LIMITS, 1) is x
     y = avkern.balance(x.requires_grad_(), *LIMITS, 1)
     assert y.data_ptr() == x.data_ptr() and torch.equal(y, x)
-    (nudged,) = torch.autograd.grad(y, x, grad, create_graph=True)
+    (nudged,) = torch.autograd.grad(y, x, grad.requires_grad_(), create_graph=True)
     assert_near(nudged, BALANCER.truth([x, grad])[0])
-    with pytest.raises(NotImplementedError, match="no second derivatives"):
-        nudged.sum().backward()
+    assert_near(torch.autograd.grad(nudged.sum(), grad)[0], (nudged / grad).detach())
 
 
 @each_problem

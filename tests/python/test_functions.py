@@ -1,6 +1,7 @@
 """The functions on tensors: values, options, layouts and errors."""
 
 import dataclasses
+import inspect
 
 import pytest
 
@@ -72,6 +73,19 @@ LAYOUTS = {
 def test_layouts(problem, device, layout):
     tensors = problem.tensors(device, grad=True)
     problem.check([LAYOUTS[layout](x.detach()).requires_grad_(x.requires_grad) for x in tensors])
+
+
+@each(
+    [p for p in PROBLEMS if "keep_layout" in inspect.signature(getattr(avkern, p.name)).parameters]
+)
+@pytest.mark.parametrize("grad", [False, True])
+def test_results_are_row_major_unless_the_layout_is_kept(problem, device, grad):
+    given = problem.tensors(device, grad=grad)
+    last = [LAYOUTS["channels last"](x.detach()).requires_grad_(x.requires_grad) for x in given]
+    assert problem.function(*last).is_contiguous()
+    assert problem.function(*given, keep_layout=True).is_contiguous()
+    assert problem.function(*last, keep_layout=True).movedim(1, -1).is_contiguous()
+    problem.check(last, lambda *tensors: problem.function(*tensors, keep_layout=True))
 
 
 def test_elementwise_results_keep_the_memory_order(device):
@@ -148,7 +162,7 @@ FLOW = X[:, :2]
         (lambda: avkern.denoise_step(X, X, -0.5), ValueError, "alpha is -0.5"),
         (lambda: avkern.denoise_step(X, X, float("nan")), ValueError, "alpha is nan"),
         (lambda: avkern.denoise_step(X, X, "1"), TypeError, "alpha is '1', expected a number"),
-        (lambda: avkern.denoise_step(X, X, torch.ones(3)), ValueError, r"expected \[2\]"),
+        (lambda: avkern.denoise_step(X, X, torch.ones(3)), ValueError, r"each batch item as \[2\]"),
         (lambda: avkern.softsplat(X, FLOW, mode="max"), ValueError, "one of sum, avg"),
         (lambda: avkern.softsplat(X, FLOW, eps="none"), ValueError, "one of add, zero"),
         (lambda: avkern.softsplat(X, FLOW, mode="soft"), ValueError, "metric is missing"),

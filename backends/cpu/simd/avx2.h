@@ -60,3 +60,11 @@ INLINE void unzip(vec *to, vec a, vec b) {
     to[0] = _mm256_shuffle_ps(low, high, _MM_SHUFFLE(2, 0, 2, 0));
     to[1] = _mm256_shuffle_ps(low, high, _MM_SHUFFLE(3, 1, 3, 1));
 }
+
+#include "backends/cpu/simd/x86_pairs.h"
+
+INLINE void load_pairs(vec *to, const float *from, const int32_t *at) {
+    const vec a = four_pairs(from, at, 4), b = four_pairs(from, at + 2, 4);
+    to[0] = _mm256_shuffle_ps(a, b, _MM_SHUFFLE(2, 0, 2, 0));
+    to[1] = _mm256_shuffle_ps(a, b, _MM_SHUFFLE(3, 1, 3, 1));
+}

@@ -57,6 +57,16 @@ INLINE void unzip(vec *to, vec a, vec b) {
     to[1] = _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
 }
 
+#include "backends/cpu/simd/x86_pairs.h"
+
+INLINE void load_pairs(vec *to, const float *from, const int32_t *at) {
+    vec halves[2];
+    UNROLLED(i, 2)
+        halves[i] = _mm512_insertf32x8(_mm512_castps256_ps512(four_pairs(from, at + 8 * i, 2)),
+                                       four_pairs(from, at + 8 * i + 4, 2), 1);
+    unzip(to, halves[0], halves[1]);
+}
+
 #define HAS_PARTIAL_MOVES
 
 INLINE vec load_bytes(const void *from, int bytes) {

@@ -52,3 +52,8 @@ INLINE void unzip(vec *to, vec a, vec b) {
     to[0] = vuzp1q_f32(a, b);
     to[1] = vuzp2q_f32(a, b);
 }
+
+INLINE void load_pairs(vec *to, const float *from, const int32_t *at) {
+    unzip(to, vcombine_f32(vld1_f32(from + at[0]), vld1_f32(from + at[1])),
+          vcombine_f32(vld1_f32(from + at[2]), vld1_f32(from + at[3])));
+}

@@ -51,3 +51,8 @@ INLINE void unzip(vec *to, vec a, vec b) {
     to[0] = a;
     to[1] = b;
 }
+
+INLINE void load_pairs(vec *to, const float *from, const int32_t *at) {
+    to[0] = from[*at];
+    to[1] = from[*at + 1];
+}

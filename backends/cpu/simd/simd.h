@@ -11,6 +11,7 @@
  *   lanes_of(m)             the mask as bits, lane 0 lowest
  *   to_int                  of whole numbers; anything out of range gives garbage
  *   zip, unzip              interleave two vectors into two more, and the reverse
+ *   load_pairs              for each lane, the float at its offset and the next one
  *   quad, qfma              four floats on every set, and vfma for them
  *   stream                  an aligned store that need not pass through the caches
  *

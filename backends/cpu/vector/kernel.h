@@ -14,14 +14,16 @@
 #define FOR_ISA(name) WITH(JOIN, AVK_ISA, name)
 
 /* Defines this build's kernel for `op`. `body` is a void function of the call, whose operands have
- * unit rows. `subnormals` may be an expression of `call`. The other arguments set `accepts` and
- * `workspace`. */
-#define DEFINE_KERNEL(op, body, subnormals, ...)                                                   \
+ * the layout `needs`. `subnormals` may be an expression of `call`. The other arguments set
+ * `accepts` and `workspace`. */
+#define DEFINE_KERNEL_FOR(needs, op, body, subnormals, ...)                                        \
     static avk_status run_##op(const avk_call *call) {                                             \
         return avk_run_in_mode(subnormals, body, call);                                            \
     }                                                                                              \
     const avk_kernel FOR_ISA(op) = {                                                               \
-        .name = WITH(QUOTE, AVK_ISA), .layout = AVK_UNIT_ROWS, .run = run_##op, __VA_ARGS__}
+        .name = WITH(QUOTE, AVK_ISA), .layout = (needs), .run = run_##op, __VA_ARGS__}
+
+#define DEFINE_KERNEL(...) DEFINE_KERNEL_FOR(AVK_UNIT_ROWS, __VA_ARGS__)
 
 static inline bool fits_float(const avk_call *call) {
     return call->dtype != AVK_FLOAT64;

@@ -1,11 +1,19 @@
 """Adaptive collaboration of flows."""
 
-from avkern._dispatch import Array, call, declare
+from avkern._dispatch import Array, call, declare, flag
 
 _OP = declare("adacof", unrepeatable=("input",))
 
 
-def adacof(x: Array, weight: Array, offset_y: Array, offset_x: Array, dilation: int = 1) -> Array:
+def adacof(
+    x: Array,
+    weight: Array,
+    offset_y: Array,
+    offset_x: Array,
+    dilation: int = 1,
+    *,
+    keep_layout: bool = False,
+) -> Array:
     """Adaptive collaboration of flows, with gradients for all four arrays.
 
     Each pixel is a weighted sum of K * K bilinear samples of `x`. Offsets are truncated toward
@@ -17,8 +25,9 @@ def adacof(x: Array, weight: Array, offset_y: Array, offset_x: Array, dilation: 
         offset_y: Each tap's vertical offset, of the same shape.
         offset_x: Each tap's horizontal offset, of the same shape.
         dilation: The distance between taps.
+        keep_layout: Whether the result takes the first argument's memory order, not row-major.
 
     Returns:
         `[N, C, H, W]`.
     """
-    return call(_OP, (x, weight, offset_y, offset_x), dilation)
+    return call(_OP, (x, weight, offset_y, offset_x), dilation, flag(keep_layout))

@@ -1,6 +1,6 @@
 """BigVGAN's anti-aliased activation."""
 
-from avkern._dispatch import Array, call, declare
+from avkern._dispatch import Array, call, declare, flag
 
 _OP = declare("alias_free_snake")
 
@@ -12,6 +12,8 @@ def alias_free_snake(
     up: Array | None = None,
     down: Array | None = None,
     logscale: bool = True,
+    *,
+    keep_layout: bool = False,
 ) -> Array:
     """BigVGAN's anti-aliased activation, with gradients for `x`, `alpha` and `beta`.
 
@@ -25,8 +27,9 @@ def alias_free_snake(
         up: The `[12]` taps of the upsampling filter; by default the standard Kaiser filter.
         down: The same for downsampling.
         logscale: Whether a and b are `exp(alpha)` and `exp(beta)`, or the values as they are.
+        keep_layout: Whether the result takes the first argument's memory order, not row-major.
 
     Returns:
         `[N, C, T]`.
     """
-    return call(_OP, (x, alpha, beta, up, down), 0 if logscale else 1)
+    return call(_OP, (x, alpha, beta, up, down), flag(not logscale), flag(keep_layout))

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from avkern._dispatch import Array, call, choice, declare, layer_of
+from avkern._dispatch import Array, call, choice, declare, flag, layer_of
 
 _OP = declare("softsplat")
 _MODES = ("sum", "avg", "linear", "soft")  # in the order of avk_splat_mode
@@ -16,6 +16,8 @@ def softsplat(
     mode: Literal["sum", "avg", "linear", "soft"] = "sum",
     eps: Literal["add", "zero", "clip"] = "add",
     deterministic: bool | None = None,
+    *,
+    keep_layout: bool = False,
 ) -> Array:
     """Forward warping, with gradients for `x`, `flow` and `metric`.
 
@@ -30,6 +32,7 @@ def softsplat(
         eps: Guards that division: "add" adds 1e-7, "zero" turns 0 into 1, "clip" raises to 1e-7.
         deterministic: Whether to give the same bits on every run, at some cost in time. By
             default tensors follow `torch.use_deterministic_algorithms`.
+        keep_layout: Whether the result takes the first argument's memory order, not row-major.
 
     Returns:
         `[N, C, H, W]`.
@@ -37,4 +40,4 @@ def softsplat(
     if deterministic is None:
         deterministic = layer_of(x).is_deterministic()
     choices = choice(_OP, "mode", mode, _MODES), choice(_OP, "eps", eps, _EPS)
-    return call(_OP, (x, flow, metric), *choices, 1 if deterministic else 0)
+    return call(_OP, (x, flow, metric), *choices, flag(deterministic), flag(keep_layout))

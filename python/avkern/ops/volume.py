@@ -1,12 +1,12 @@
 """The cost and correlation volumes."""
 
-from avkern._dispatch import Array, call, declare
+from avkern._dispatch import Array, call, declare, flag
 
 _COSTVOL = declare("costvol")
 _CORRELATION = declare("correlation")
 
 
-def costvol(one: Array, two: Array, radius: int = 4) -> Array:
+def costvol(one: Array, two: Array, radius: int = 4, *, keep_layout: bool = False) -> Array:
     """The L1 cost volume, with gradients for both images. The slope at a tie is +1.
 
     `out[n, (dy+r)(2r+1) + dx+r, y, x] = mean over c of |one[n,c,y,x] - two[n,c,y+dy,x+dx]|`
@@ -15,13 +15,14 @@ def costvol(one: Array, two: Array, radius: int = 4) -> Array:
         one: `[N, C, H, W]`.
         two: The same shape; 0 outside the image.
         radius: r, from 0 to 64.
+        keep_layout: Whether the result takes the first argument's memory order, not row-major.
 
     Returns:
         `[N, (2r+1)**2, H, W]`.
     """
-    return call(_COSTVOL, (one, two), radius)
+    return call(_COSTVOL, (one, two), radius, flag(keep_layout))
 
 
-def correlation(one: Array, two: Array, radius: int = 4) -> Array:
+def correlation(one: Array, two: Array, radius: int = 4, *, keep_layout: bool = False) -> Array:
     """The correlation volume: `costvol` with a product in place of the absolute difference."""
-    return call(_CORRELATION, (one, two), radius)
+    return call(_CORRELATION, (one, two), radius, flag(keep_layout))

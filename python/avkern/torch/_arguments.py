@@ -17,7 +17,7 @@ def _check_tensor(op: Op, index: int, x: Any) -> None:
             f"{op.name}: {name} is of type {type(x).__name__}, "
             f"expected a tensor like {op.inputs[0].name}"
         )
-    if x.layout != torch.strided or x.is_nested:
+    if not is_dynamo_compiling() and (x.layout != torch.strided or x.is_nested):
         kind = "nested" if x.is_nested else x.layout
         raise NotImplementedError(f"{op.name}: {name} is {kind}, expected a dense tensor")
 

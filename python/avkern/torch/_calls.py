@@ -52,9 +52,12 @@ def call(
     if is_dynamo_compiling():
         return _call_operator(op, gathered(op, inputs), scalars, wanted, host_device)
     if wanted is None and forward_ad._current_level < 0:
-        result = call_directly(op.index, op.outputs[0].keeps_order, inputs, scalars)
-        if result is not None:
-            return result
+        output = op.outputs[0]
+        keeps_order = output.keeps_order or scalars[-1] == 1
+        if not (keeps_order and output.sizes):
+            result = call_directly(op.index, keeps_order, inputs, scalars)
+            if result is not None:
+                return result
     ordinal = locate(inputs)
     if ordinal is None:
         return _call_indirectly(op, inputs, scalars, wanted, host_device)
@@ -89,8 +92,8 @@ def _call_operator(
 ) -> Any:
     if host_device is None:
         host_device = _devices.chosen or None
-    options = (host_device,) if wanted is None else (wanted, host_device)
-    return _operators.operator_of(op)(*inputs, *numbers(op, scalars), *options)
+    arguments = _operators.joined(op, inputs, numbers(op, scalars), wanted, host_device)
+    return _operators.operator_of(op)(*arguments)
 
 
 def save(op: Op, ctx: Any, inputs: Inputs, scalars: Scalars, host_device: str | None) -> None:
@@ -120,7 +123,7 @@ def _runs_on_the_cpu(data: torch.Tensor, host_device: str) -> bool:
 def _differentiate(ctx: Any, grad: Any) -> list[Any]:
     """The gradient of each of the op's inputs."""
     op: Op = ctx.op
-    backward, reads, writes = BACKWARDS[op.name]
+    backward, reads, writes, places = BACKWARDS[op.name]
     needs = ctx.needs_input_grad
     for at, operand in enumerate(op.inputs):
         if needs[at] and at not in writes:
@@ -131,8 +134,11 @@ def _differentiate(ctx: Any, grad: Any) -> list[Any]:
 
     saved = ctx.saved_tensors
     inputs = tuple(grad if at is None else saved[index] for index, at in enumerate(reads))
-    scalars = ctx.scalars[: len(backward.scalars)]
-    results = iter(call(backward, inputs, scalars, [needs[at] for at in writes], ctx.host_device))
+    deterministic = int(torch.are_deterministic_algorithms_enabled())
+    scalars = tuple(deterministic if at is None else ctx.scalars[at] for at in places)
+    wanted = [needs[at] for at in writes]
+    with torch._C.DisableTorchFunctionSubclass():  # as in PyTorch's own backward functions
+        results = iter(call(backward, inputs, scalars, wanted, ctx.host_device))
     gradients: list[Any] = [None] * len(op.inputs)
     for at in writes:
         if needs[at]:

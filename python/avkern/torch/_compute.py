@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from avkern import _devices, _native
-from avkern._table import HOST, Inputs, Op, Output, Scalars
+from avkern._table import HOST, Inputs, Op, Output, Scalars, memory_order
 
 
 class _Ordinals(dict[torch.device, int | None]):
@@ -75,9 +75,14 @@ def _empty(op: Op, output: Output, inputs: Inputs, scalars: Scalars) -> torch.Te
     like: torch.Tensor | None = inputs[output.like]
     if like is None:
         raise ValueError(f"{op.name}: {op.inputs[output.like].name} is missing")
+    keeps_order = op.keeps_order(output, scalars)
     if output.sizes:
-        return like.new_empty(op.shape_of(output, inputs, scalars))
-    if output.keeps_order:
+        shape = op.shape_of(output, inputs, scalars)
+        if not keeps_order or len(shape) != like.ndim:
+            return like.new_empty(shape)
+        order = memory_order(like.shape, like.stride())
+        return torch.empty_permuted(shape, order, dtype=like.dtype, device=like.device)
+    if keeps_order:
         return torch.empty_like(like)
     return torch.empty_like(like, memory_format=torch.contiguous_format)
 
@@ -106,13 +111,30 @@ def compute(
 ) -> Any:
     """Runs a call whose inputs are all at `ordinal`."""
     result, outputs = allocate(op, inputs, scalars, wanted)
-    if ordinal == HOST:
-        context, threads = _devices.open_for_host(host_device)[0], torch.get_num_threads()
-        _native.run(context, op.index, inputs + outputs, scalars, HOST, 0, threads, None)
-    else:
-        context, stream = _devices.context_at(ordinal), _current_stream(ordinal)
-        _native.run(context, op.index, inputs + outputs, scalars, ordinal, stream, 0, _workspace)
+    _native.run(_context(ordinal, host_device), op.index, inputs + outputs, scalars, *_how(ordinal))
     return result
+
+
+def _context(ordinal: int, host_device: str | None) -> object:
+    return (
+        _devices.open_for_host(host_device)[0] if ordinal == HOST else _devices.context_at(ordinal)
+    )
+
+
+def _how(ordinal: int) -> tuple[int, int, int, Any]:
+    if ordinal == HOST:
+        return HOST, 0, torch.get_num_threads(), None
+    return ordinal, _current_stream(ordinal), 0, _workspace
+
+
+class Launcher:
+    """Runs ops into outputs that the caller gives, on the stream that was current at its making."""
+
+    def __init__(self, ordinal: int) -> None:
+        self._context, self._how = _context(ordinal, None), _how(ordinal)
+
+    def __call__(self, op: Op, operands: Inputs, *scalars: Any) -> None:
+        _native.run(self._context, op.index, operands, (*scalars, 0), *self._how)
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 from avkern import _devices
 from avkern._table import OPS, Op, Scalars
@@ -81,7 +81,7 @@ def as_floating(mask: torch.Tensor) -> torch.Tensor:
     """A mask as the library takes it, cut off from autograd."""
     if not (mask.is_floating_point() or mask.is_complex()):
         return mask.float()
-    return mask.detach() if mask.requires_grad or _is_transformed() else mask
+    return mask.detach() if mask.requires_grad or _is_transformed() or is_compiling() else mask
 
 
 def _varies(number: float) -> bool:

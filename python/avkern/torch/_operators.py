@@ -1,9 +1,10 @@
 """Each entry of the op table as an operator in `torch.ops.avkern`, for compilers and tracers.
 
     sepconv(Tensor input, Tensor vertical, Tensor horizontal, int compensated,
-            str? host_device) -> Tensor
+            str? host_device, int keep_layout=0) -> Tensor
     sepconv_backward(Tensor input, Tensor vertical, Tensor horizontal, Tensor grad_output,
-                     int compensated, bool[] wanted, str? host_device) -> Tensor[]
+                     int compensated, bool[] wanted, str? host_device,
+                     int keep_layout=0) -> Tensor[]
 
 A backward returns just the gradients that are wanted. Exported programs hold these calls, so a
 schema may only gain arguments that have defaults, after `host_device`.
@@ -25,18 +26,36 @@ _TAGS = (torch.Tag.pt2_compliant_tag, torch.Tag.needs_fixed_stride_order)
 
 
 def _schema(op: Op) -> str:
-    arguments = [f"Tensor{'?' if x.is_optional else ''} {x.name}" for x in op.inputs]
-    arguments += [f"{'int' if is_integer else 'float'} {name}" for name, is_integer in op.scalars]
-    if op.has_optional_outputs:
-        return f"({', '.join(arguments)}, bool[] wanted, str? host_device) -> Tensor[]"
-    return f"({', '.join(arguments)}, str? host_device) -> Tensor"
+    sources = [size for output in op.outputs for size in output.sizes or ()]
+    sizes = {op.first_choice + size.choice for size in sources if size.choice >= 0}
+    scalars = tuple(
+        f"{'SymInt' if i in sizes else 'int' if is_integer else 'float'} {name}"
+        + "=0" * (i in op.late)
+        for i, (name, is_integer) in enumerate(op.scalars)
+    )
+    inputs = tuple(f"Tensor{'?' if x.is_optional else ''} {x.name}" for x in op.inputs)
+    wanted: Any = "bool[] wanted" if op.has_optional_outputs else None
+    arguments = ", ".join(joined(op, inputs, scalars, wanted, "str? host_device"))
+    return f"({arguments}) -> Tensor{'[]' if wanted else ''}"
+
+
+def joined(
+    op: Op, inputs: Inputs, scalars: Scalars, wanted: Sequence[bool] | None, host_device: str | None
+) -> Inputs:
+    """The reverse of `split`."""
+    options = (host_device,) if wanted is None else (wanted, host_device)
+    return (*inputs, *(scalars[i] for i in op.early), *options, *(scalars[i] for i in op.late))
 
 
 def split(op: Op, arguments: Inputs) -> tuple[Inputs, Scalars, Sequence[bool] | None, str | None]:
-    """An operator's arguments as `_compute.compute` takes them."""
-    count = len(op.inputs)
-    wanted = arguments[-2] if op.has_optional_outputs else None
-    return arguments[:count], arguments[count : count + len(op.scalars)], wanted, arguments[-1]
+    """An operator's arguments, which may lack the defaults, as `_compute.compute` takes them."""
+    rest, scalars = iter(arguments[len(op.inputs) :]), [0] * len(op.scalars)
+    for i in op.early:
+        scalars[i] = next(rest)
+    wanted, host_device = next(rest) if op.has_optional_outputs else None, next(rest)
+    for i in op.late:
+        scalars[i] = next(rest, 0)
+    return arguments[: len(op.inputs)], tuple(scalars), wanted, host_device
 
 
 def operator_of(op: Op) -> Callable[..., Any]:
