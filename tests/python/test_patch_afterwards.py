@@ -156,6 +156,7 @@ def test_onnx_export(pair, x, dynamo):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no torch.jit.trace")
 def test_a_trace_holds_the_original_code(pair, x):
     assert_near(torch.jit.trace(pair[0], x)(2 * x), pair[1](2 * x))
 

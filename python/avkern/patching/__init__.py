@@ -4,14 +4,25 @@ from __future__ import annotations
 
 from torch import nn
 
-from . import _balancer, _snake
+from . import _balancer, _chain, _rife, _snake, _warp
 from ._family import Family, Skip
+from ._rebind import Rebinding
 from ._snapshot import dotted
 
 __all__ = ["PatchReport", "patch", "unpatch"]
 
+_REBINDING = Rebinding(_warp.SUBSTITUTION)
+
 # The first that takes a module has it.
-_FAMILIES: tuple[Family, ...] = (_snake.FAMILY, _balancer.FAMILY)
+_FAMILIES: tuple[Family, ...] = (
+    _snake.FAMILY,
+    _balancer.FAMILY,
+    _rife.FAMILY,
+    _chain.FAMILY,
+    _REBINDING,
+)
+_GRAPHED: dict[Family, Family] = {_rife.FAMILY: _rife.GRAPHED}
+_ALL = (*_FAMILIES, *_GRAPHED.values())
 
 
 class PatchReport:
@@ -47,7 +58,7 @@ class PatchReport:
         return "\n".join(lines)
 
 
-def patch(model: nn.Module) -> PatchReport:
+def patch(model: nn.Module, *, graph: bool = False) -> PatchReport:
     """Speeds up, in place, the modules of a model that avkern has kernels for.
 
     A module is patched only if a trial on small inputs shows that it computes what avkern does.
@@ -59,13 +70,18 @@ def patch(model: nn.Module) -> PatchReport:
     Patching again takes up modules whose settings or parts have changed, and reports those that
     run their own `forward`.
 
+    Args:
+        model: Any module.
+        graph: Whether a network that is patched as a whole, as RIFE is, replays a CUDA graph. That
+            saves the host's time, and keeps the memory of a call for each of the last two sizes.
+
     Returns:
         A report of what was patched, and what was skipped and why. Its `undo()` reverses the
         call.
     """
     _require_module("patch", model)
     report = PatchReport()
-    _visit("", model, report, set(), ())
+    _Walk(report, _GRAPHED if graph else {}).visit("", model, ())
     return report
 
 
@@ -73,39 +89,47 @@ def unpatch(model: nn.Module) -> None:
     """Restores every patched module: for a copy or a loaded pickle, which has no report."""
     _require_module("unpatch", model)
     for module in model.modules():
-        for family in _FAMILIES:
+        for family in _ALL:
             if family.is_patched(module):
                 family.restore(module)
 
 
-def _visit(
-    name: str, module: nn.Module, report: PatchReport, seen: set[int], refused: tuple[Family, ...]
-) -> None:
-    """Patches the outermost modules that some family takes; a shared one only once.
+class _Walk:
+    """Patches the outermost modules that some family takes; a shared one only once."""
 
-    `refused` are the families that have skipped a module around this one. That module's entry in
-    the report stands for its parts.
-    """
-    if id(module) in seen:
-        return
-    seen.add(id(module))
-    families = [family for family in _FAMILIES if family.is_patched(module)]
-    was_patched = bool(families)
-    for family in families or [family for family in _FAMILIES if family.resembles(module)]:
-        try:
-            family.apply(module)
-        except Skip as reason:
-            if was_patched or family not in refused:
-                report.skipped.setdefault(name, str(reason))
-            refused += (family,)
-        else:
-            report.skipped.pop(name, None)
-            report.patched[name] = family.name
-            report._changes.append((family, module))
+    def __init__(self, report: PatchReport, variants: dict[Family, Family]) -> None:
+        self._report, self._variants = report, variants
+        self._seen: set[int] = set()
+
+    def visit(self, name: str, module: nn.Module, refused: tuple[Family, ...]) -> None:
+        """`refused` have skipped a module around this one, whose entry stands for its parts."""
+        if id(module) in self._seen:
             return
-    if not was_patched:
-        for child_name, child in module.named_children():
-            _visit(dotted(name, child_name), child, report, seen, refused)
+        self._seen.add(id(module))
+        owner = next((family for family in _ALL if family.is_patched(module)), None)
+        if owner in self._variants:
+            owner.restore(module)
+            owner = None
+        resembled = (
+            self._variants.get(family, family) for family in _FAMILIES if family.resembles(module)
+        )
+        for family in [owner] if owner else resembled:
+            try:
+                family.apply(module)
+            except Skip as reason:
+                if owner or family not in refused:
+                    self._report.skipped.setdefault(name, str(reason))
+                refused += (family,)
+            else:
+                owner = family
+                if family.takes_parts:  # otherwise the reason says what it has missed
+                    self._report.skipped.pop(name, None)
+                self._report.patched[name] = family.describe(module)
+                self._report._changes.append((family, module))
+                break
+        if not (owner and owner.takes_parts):
+            for child_name, child in module.named_children():
+                self.visit(dotted(name, child_name), child, refused)
 
 
 def _require_module(function: str, model: object) -> None:

@@ -15,7 +15,10 @@ class Family(Protocol):
     """One kind of module, and one way to patch it. `_replace.Replacement` is the usual way."""
 
     @property
-    def name(self) -> str:
+    def takes_parts(self) -> bool:
+        """Whether a patched module does its parts' work, so that no other family need see them."""
+
+    def describe(self, module: nn.Module) -> str:
         """What the report says that a patched module calls."""
 
     def resembles(self, module: nn.Module, /) -> bool:

@@ -15,7 +15,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import nn
@@ -67,8 +67,13 @@ class Replacement:
     unwatched: frozenset[str] = frozenset()
     """Attributes, of any part, that do not change the result: caches, and switches of kernel."""
 
+    takes_parts: ClassVar[bool] = True
+
     def __post_init__(self) -> None:
         _REPLACEMENTS[self.name] = self
+
+    def describe(self, module: nn.Module) -> str:
+        return self.name
 
     def prove(self, module: nn.Module) -> Proof:
         """Raises Skip unless the module passes the trial. Hooks are for each call to mind."""

@@ -27,7 +27,11 @@ Weights = dict[str, torch.Tensor]
 """Every tensor under a module, by its dotted name: parameters, buffers and plain attributes."""
 
 HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
-BOOKKEEPING = frozenset(vars(nn.Module())) | {"_compiled_call_impl", "_avkern_proof"}
+BOOKKEEPING = frozenset(vars(nn.Module())) | {
+    "_compiled_call_impl",
+    "_avkern_proof",
+    "_avkern_rebound",
+}
 
 _ATOMS = (
     *(type(None), numbers.Number, str, bytes, range, enum.Enum, torch.dtype, torch.device),

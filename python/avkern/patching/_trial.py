@@ -243,8 +243,16 @@ _THRESHOLDS = {
 class NoThresholds(TorchFunctionMode):
     """Skips a module whose code, run inside, could act only on values that no trial has drawn."""
 
+    def __init__(self, reached: Collection[tuple[float, float]] = ()) -> None:
+        """`reached` are the bounds of clamps that the trial's values do cross."""
+        super().__init__()
+        self._reached = reached
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "").strip("_")
-        if name in _THRESHOLDS:
+        bounds = (*args[1:], *(kwargs or {}).values())
+        if name in _THRESHOLDS and not (
+            name == "clamp" and is_value(bounds) and bounds in self._reached
+        ):
             raise Skip(f"it calls {name}, which may act on values that a trial does not reach")
         return func(*args, **kwargs or {})
