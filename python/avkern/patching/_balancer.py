@@ -37,7 +37,10 @@ _ROUNDS = (
 
 
 class _Balancers:
-    name = "balance"
+    takes_parts = False
+
+    def describe(self, module: nn.Module) -> str:
+        return "balance"
 
     def resembles(self, module: nn.Module) -> bool:
         return all(hasattr(module, name) for name in _SETTINGS)

@@ -26,8 +26,7 @@ def is_transformed() -> bool:
     return (
         forward_ad._current_level >= 0
         or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
-        or (is_compiling() and torch.onnx.is_in_onnx_export())
+        or (torch.onnx.is_in_onnx_export() if is_compiling() else torch._C._is_tracing())
     )
 
 
