@@ -48,6 +48,7 @@ static avk_status add_set(run *r) {
         avk_tensor *t = tensor_in(desc, operand);
         if (!t->dtype) continue;
         avk_status status = avk_alloc(r->context, t->dtype, t->rank, t->shape, t);
+        give_layout(p, operand, t);
         if (status == AVK_OK && !operand->is_output)
             status = avk_copy(r->context, t, tensor_in(source, operand), NULL);
         if (status != AVK_OK) return status;

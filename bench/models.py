@@ -43,6 +43,8 @@ ROWS = [
     Row("IFRNet-S", networks.ifrnet, FLOAT),
     Row("SepConv", networks.sepconv, FLOAT),
     Row("M2M", networks.m2m, FLOAT),
+    Row("AMT-S", networks.amt, FLOAT),
+    Row("RAFT large", networks.raft, FLOAT),
 ]
 
 

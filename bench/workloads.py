@@ -17,6 +17,7 @@ import cases
 import torch
 
 import avkern
+from avkern._table import DATA, OPS
 
 sys.path.append(str(cases.ROOT / "tests"))
 from ops import definitions as definitions
@@ -46,13 +47,18 @@ class Work:
         return inputs
 
     def fresh_inputs(self) -> list[torch.Tensor | None]:
-        def copy(x: torch.Tensor) -> torch.Tensor:
-            if cases.settings(self.problem).get("cropped") == "1":
+        settings = cases.settings(self.problem)
+
+        def copy(x: torch.Tensor, index: int) -> torch.Tensor:
+            if settings.get("cropped") == "1":
                 return torch.nn.functional.pad(x, (1, 2))[..., 1:-2]
+            is_data = OPS[self.op].inputs[index].type_rule == DATA
+            if int(settings.get("channels_last", 0)) and x.ndim > 2 and is_data:
+                return x.movedim(1, -1).contiguous().movedim(-1, 1)
             return x.clone()
 
         return [
-            None if x is None else copy(x).requires_grad_(i in self.wrt)
+            None if x is None else copy(x, i).requires_grad_(i in self.wrt)
             for i, x in enumerate(self.inputs)
         ]
 
@@ -121,6 +127,9 @@ def bind(function: Callable[..., torch.Tensor], work: Work) -> Callable[[], Any]
         forward = functools.partial(function, *arguments(inputs, cases.settings(work.problem)))
     else:
         forward = functools.partial(function, *inputs, **work.keywords())
+    if cases.settings(work.problem).get("channels_last") == "2" and hasattr(avkern, work.op):
+        is_ours = function is getattr(avkern, work.op)
+        forward = functools.partial(forward, keep_layout=True) if is_ours else forward
     if not work.wrt:
         return forward
     output = forward()

@@ -156,3 +156,19 @@ def m2m():
         return lambda: model(first, second, [first.new_full((len(first), 1, 1, 1), 0.5)])[0]
 
     return Network(_built(node_pack("m2m.M2M_arch"), "M2M_PWC").eval(), bind)
+
+
+def amt():
+    def bind(model, first, second):
+        time = first.new_full((len(first), 1, 1, 1), 0.4)
+        return lambda: model(first, second, time, eval=True)["imgt_pred"]
+
+    model = _built(node_pack("amt.amt_arch"), "AMT_S")
+    return moving(Network(model, bind), r"decoder[234]\.convblock\.2$", 0.3)
+
+
+def raft(size="large"):
+    """torchvision's, whose result is the last of 12 flows."""
+    model = _built("torchvision.models.optical_flow", f"raft_{size}")
+    network = Network(model, lambda model, *frames: lambda: model(*frames)[-1])
+    return moving(network, r"flow_head\.conv2$", 0.2)

@@ -13,6 +13,7 @@
 #include <avkern/ops/balancer.h>
 #include <avkern/ops/conv_epilogue.h>
 #include <avkern/ops/correlation.h>
+#include <avkern/ops/correlation_lookup.h>
 #include <avkern/ops/costvol.h>
 #include <avkern/ops/denoise_step.h>
 #include <avkern/ops/distance_transform.h>

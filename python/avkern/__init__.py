@@ -14,6 +14,7 @@ from avkern.ops.adacof import adacof
 from avkern.ops.alias_free_snake import alias_free_snake
 from avkern.ops.balancer import balance, balancer_backward
 from avkern.ops.conv_epilogue import conv_epilogue
+from avkern.ops.correlation_lookup import correlation_lookup
 from avkern.ops.denoise_step import denoise_step
 from avkern.ops.distance_transform import distance_transform
 from avkern.ops.resize_add import resize_add
@@ -39,6 +40,7 @@ __all__ = [
     "balancer_backward",
     "conv_epilogue",
     "correlation",
+    "correlation_lookup",
     "costvol",
     "denoise_step",
     "devices",

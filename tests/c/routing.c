@@ -5,6 +5,7 @@ static const char *kernel_for(avk_context *context, const op_case *definition,
                               const tagged_spec *row) {
     problem p;
     cr_assert(problem_outline(&p, definition, row->text, 0, dtype_of(row)));
+    FOR_EACH_OPERAND(operand, p.op) give_layout(&p, operand, tensor_in(p.desc, operand));
     avk_plan plan = {.size = sizeof plan};
     assert_ok(avk_query(context, p.op, p.desc, NULL, &plan));
     problem_free(&p);

@@ -72,7 +72,7 @@ void allow_roundings(problem *allowed, double roundings) {
 void allow_sampling(problem *allowed, double roundings) {
     FOR_EACH_OPERAND(operand, allowed->op)
         if (!operand->is_output && strncmp(operand->name, "flow", 4) != 0 &&
-            strcmp(operand->name, "logit") != 0)
+            strcmp(operand->name, "logit") != 0 && strcmp(operand->name, "coords") != 0)
             scale_magnitudes(tensor_in(allowed->desc, operand), 1);
     const avk_scalar *scalar;
     for (int i = 0; (scalar = avk_scalar_at(allowed->op, i)); i++) {

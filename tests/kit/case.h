@@ -108,8 +108,8 @@ static inline avk_dtype dtype_of(const tagged_spec *spec) {
  * `roundings` roundings of each such sum. */
 void allow_roundings(problem *allowed, double roundings);
 
-/* The same where the operands whose names start with "flow" or "logit" say where to sample, and so
- * keep their signs. Gains lose theirs. */
+/* The same where the operands whose names start with "flow", "logit" or "coords" say where to
+ * sample, and so keep their signs. Gains lose theirs. */
 void allow_sampling(problem *allowed, double roundings);
 
 /* Sizes on both sides of the tile edges that kernels are likely to have. */

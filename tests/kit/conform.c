@@ -177,7 +177,10 @@ static unsigned subset_of(unsigned all, int n) {
 static trial first_trial(const campaign *s, const char *kernel) {
     const bool crossed = spec_number(&s->given, "crossed", 0) != 0;
     return (trial){.kernel = kernel,
-                   .layout = crossed ? LAYOUT_CROSSED : LAYOUT_DENSE,
+                   .layout = crossed ? LAYOUT_CROSSED
+                             : spec_number(&s->given, "channels_last", 0) != 0
+                                 ? LAYOUT_CHANNELS_LAST
+                                 : LAYOUT_DENSE,
                    .own_workspace = true,
                    .threads = 1};
 }

@@ -89,7 +89,7 @@ static avk_dtype type_of(const problem *p, const avk_operand *operand) {
 }
 
 static bool is_known_key(const problem *p, const char *key) {
-    static const char common[] = "in_place= crossed= cropped= types= l2=",
+    static const char common[] = "in_place= crossed= channels_last= cropped= types= l2=",
                       own[] = "type= scale= nan= inf= broadcast=";
     if (spec_find(p->definition->defaults, key) || spec_find(common, key)) return true;
     for (int i = 0; avk_scalar_at(p->op, i); i++)
@@ -126,6 +126,16 @@ static void set_scalars(problem *p) {
         else
             *(double *)field = value;
     }
+}
+
+void give_layout(const problem *p, const avk_operand *operand, avk_tensor *t) {
+    const avk_operand *model =
+        operand->gradient_of ? operand_named(p->op, operand->gradient_of) : operand;
+    if (t->rank < 3 || model->type_rule != AVK_TYPE_DATA ||
+        spec_number(p, "channels_last", 0) < (strstr(model->name, "output") ? 2 : 1))
+        return;
+    for (int d = 2; d < t->rank; d++) t->strides[d] *= t->shape[1];
+    t->strides[1] = 1;
 }
 
 static void allocate(avk_tensor *t) {

@@ -12,6 +12,8 @@
  *   input.broadcast=6  repeats it along these dimensions, as a bit mask
  *   in_place=1         an output overwrites the input that it may
  *   crossed=1          the tests start from the crossed layout (trial.h), not the dense one
+ *   channels_last=1    tests start from that layout, and timings give it to the data that comes in;
+ *                      with 2, to the output too
  *   cropped=1          the sweep times views with odd strides, at odd addresses
  *   types=float32+...  the only types that the tests run it in
  *   l2=1e-7            also bounds the relative L2 error in float32
@@ -74,6 +76,9 @@ bool spec_allows_type(const char *spec, avk_dtype dtype);
 
 /* The value of "<operand>.<key>", or 0. */
 double operand_setting(const problem *p, const avk_operand *operand, const char *key);
+
+/* Gives a dense tensor the strides that the spec's channels_last asks for this operand. */
+void give_layout(const problem *p, const avk_operand *operand, avk_tensor *t);
 
 /* Whether this output overwrites its input. */
 bool runs_in_place(const problem *p, const avk_operand *output);

@@ -29,12 +29,17 @@ struct ScatterSums : View<void> {
 
     template <typename Real>
     __device__ void add(Real term, int64_t n, int64_t c, int y, int x) const {
-        if (term == 0) return;
+        if (term != 0) add_at(term, offset(n, c, y, x));
+    }
+
+    template <typename Real>
+    __device__ void add_at(Real term, int64_t at) const {
         if (pass == ScatterPass::ADD) {
-            atomicAdd(static_cast<Real *>(data) + offset(n, c, y, x), term);
+            atomicAdd(static_cast<Real *>(data) + at, term);
             return;
         }
-        FixedSum<Real> &sum = static_cast<FixedSum<Real> *>(data)[offset(n, c, y, x)];
+        if (term == 0) return;
+        FixedSum<Real> &sum = static_cast<FixedSum<Real> *>(data)[at];
         if (pass == ScatterPass::FIND_LARGEST) {
             atomicMax(&sum.largest, __double_as_longlong(term) & INT64_MAX);
             return;

@@ -23,6 +23,13 @@ def costvol(one: Array, two: Array, radius: int = 4, *, keep_layout: bool = Fals
     return call(_COSTVOL, (one, two), radius, flag(keep_layout))
 
 
-def correlation(one: Array, two: Array, radius: int = 4, *, keep_layout: bool = False) -> Array:
-    """The correlation volume: `costvol` with a product in place of the absolute difference."""
-    return call(_CORRELATION, (one, two), radius, flag(keep_layout))
+def correlation(
+    one: Array, two: Array, radius: int = 4, dilation: int = 1, *, keep_layout: bool = False
+) -> Array:
+    """The correlation volume: `costvol` with a product in place of the absolute difference.
+
+    Its offsets are multiples of `dilation`, which is from 1 to 64.
+    """
+    if dilation == 0:
+        raise ValueError("correlation: dilation is 0, expected a number from 1 to 64")
+    return call(_CORRELATION, (one, two), dilation, radius, flag(keep_layout))

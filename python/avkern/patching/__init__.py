@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from torch import nn
 
-from . import _balancer, _chain, _rife, _snake, _warp
+from . import _balancer, _chain, _lookup, _rife, _snake, _warp
 from ._family import Family, Skip
 from ._rebind import Rebinding
 from ._snapshot import dotted
 
 __all__ = ["PatchReport", "patch", "unpatch"]
 
-_REBINDING = Rebinding(_warp.SUBSTITUTION)
+_REBINDING = Rebinding([_warp.SUBSTITUTION, _lookup.SUBSTITUTION], [_lookup.REWRITE])
 
 # The first that takes a module has it.
 _FAMILIES: tuple[Family, ...] = (

@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -23,6 +23,7 @@ from ._snapshot import overrides
 from ._trial import trial
 
 MARK = "_avkern_rebound"
+STATE = "_avkern_state"  # what a rewrite's methods leave for each other
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,13 +40,23 @@ class Substitution:
     """
 
 
+@dataclasses.dataclass(frozen=True)
+class Rewrite:
+    """One kind of module that is called by methods other than `forward`."""
+
+    name: str
+    resembles: Callable[[type], bool]
+    methods: Callable[[Any, torch.Generator], dict[str, Any]]
+    """Puts the class to the trial, and returns methods to stand for its own, or raises Skip."""
+
+
 class Rebinding:
-    """The family of modules whose methods reach something that has a substitution."""
+    """The family of modules whose methods reach a substitution, or have a rewrite."""
 
     takes_parts = False
 
-    def __init__(self, *substitutions: Substitution) -> None:
-        self._substitutions = substitutions
+    def __init__(self, substitutions: Sequence[Substitution], rewrites: Sequence[Rewrite]) -> None:
+        self._substitutions, self._rewrites = substitutions, rewrites
         self._substitutes: dict[Any, Any] = {}
         self._subclasses: dict[type, type[nn.Module]] = {}
 
@@ -67,6 +78,9 @@ class Rebinding:
             for method in methods
             for value, kind in self._targets(method, set()).items()
         }
+
+    def _rewrites_of(self, base: type) -> list[Rewrite]:
+        return [rewrite for rewrite in self._rewrites if rewrite.resembles(base)]
 
     def _translate(self, value: Any) -> Any:
         is_code = inspect.isfunction(value) or inspect.isclass(value)
@@ -96,10 +110,14 @@ class Rebinding:
         if base not in self._subclasses:
             reasons: list[str] = []
             members = {
-                name: _method(base, name, method, seeing(method, self._translate))
+                name: _method(base, name, seeing(method, self._translate), compiles=False)
                 for name, method in methods_of(base).items()
                 if self._prepare(method, reasons)
             }
+            for rewrite in self._rewrites_of(base):
+                with trial() as generator:
+                    for name, method in rewrite.methods(base, generator).items():
+                        members[name] = _method(base, name, method, compiles=True)
             if not members:
                 raise Skip(reasons[0] if reasons else "it calls nothing that avkern has")
             members |= {"__reduce_ex__": _reduce, "__prepare_scriptable__": _prepare_scriptable}
@@ -109,12 +127,11 @@ class Rebinding:
 
     def describe(self, module: nn.Module) -> str:
         targets = self._targets_of(_base(module))
-        return ", ".join(
-            sorted({targets[value].name for value in targets.keys() & self._substitutes})
-        )
+        names = {targets[value].name for value in targets.keys() & self._substitutes}
+        return ", ".join(sorted(names | {x.name for x in self._rewrites_of(_base(module))}))
 
     def resembles(self, module: nn.Module) -> bool:
-        return bool(self._targets_of(_base(module)))
+        return bool(self._targets_of(_base(module)) or self._rewrites_of(_base(module)))
 
     def apply(self, module: nn.Module) -> None:
         if self.is_patched(module):
@@ -138,6 +155,7 @@ class Rebinding:
 def _restore(module: nn.Module) -> None:
     """Without its mark the subclass only passes calls on, which serves where it has to stay."""
     vars(module).pop(MARK, None)
+    vars(module).pop(STATE, None)
     if "_avkern_unbound" in vars(type(module)):
         if not overrides(module, "forward"):
             vars(module).pop("forward", None)
@@ -148,13 +166,15 @@ def _base(module: nn.Module) -> Any:
     return getattr(type(module), "_avkern_unbound", type(module))
 
 
-def _method(base: type, name: str, original: Any, copy: Any) -> Any:
+def _method(base: type, name: str, ours: Any, compiles: bool) -> Any:
+    """torch.compile cannot look through the globals of a copy, so there the original runs."""
+    original = getattr(base, name)
+
     @functools.wraps(original)
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         current = getattr(base, name)
-        # torch.compile cannot look through a copy's globals.
-        is_ours = not is_compiling() and current is original and MARK in vars(self)
-        return (copy if is_ours else current)(self, *args, **kwargs)
+        is_ours = (compiles or not is_compiling()) and current is original and hasattr(self, MARK)
+        return (ours if is_ours else current)(self, *args, **kwargs)
 
     return method
 
@@ -162,6 +182,7 @@ def _method(base: type, name: str, original: Any, copy: Any) -> Any:
 def _reduce(self: Any, protocol: int) -> tuple[Any, ...]:
     """Pickle cannot import the subclass by name, so it stores the base."""
     state = dict(self.__getstate__())
+    state.pop(STATE, None)
     return _new if state.pop(MARK, None) else object.__new__, (_base(self),), state
 
 

@@ -31,6 +31,7 @@ BOOKKEEPING = frozenset(vars(nn.Module())) | {
     "_compiled_call_impl",
     "_avkern_proof",
     "_avkern_rebound",
+    "_avkern_state",
 }
 
 _ATOMS = (

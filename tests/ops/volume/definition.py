@@ -18,9 +18,9 @@ def costvol(one, two, radius=4):
     return torch.stack(planes, 1)
 
 
-def correlation(one, two, radius=4):
-    height, width = one.shape[2:]
-    padded, span = F.pad(two, [radius] * 4), range(2 * radius + 1)
+def correlation(one, two, radius=4, dilation=1):
+    (height, width), reach = one.shape[2:], radius * dilation
+    padded, span = F.pad(two, [reach] * 4), range(0, 2 * reach + 1, dilation)
     return torch.stack(
         [
             (one * padded[:, :, dy : dy + height, dx : dx + width]).mean(1)
@@ -47,4 +47,5 @@ PROBLEMS = [
     Problem(costvol, images(3, 3), trained=2),
     Problem(correlation, images(3, 3), (1,), trained=2),
     Problem(correlation, images(3, 3), (0,), trained=2),
+    Problem(correlation, images(3, 3), (2, 2), trained=2),
 ]

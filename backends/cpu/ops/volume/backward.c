@@ -31,8 +31,8 @@ static void pack_weights(const job *j, const place *p, int r, int64_t x, vec *to
     const strips *s = &j->strips;
     const int64_t side = s->side, width = s->width, shift = j->for_two;
     const int64_t step = j->for_two ? -j->grad->strides[1] : j->grad->strides[1];
-    const int64_t left = p->x + x - shift * s->radius;
-    const bool whole = left >= 0 && left + shift * side + LANES <= width;
+    const int64_t across = shift * s->dilation, left = p->x + x - across * s->radius;
+    const bool whole = left >= 0 && left + across * side + LANES <= width;
     vec total = splat(0);
     for (int64_t dy = 0; dy < side; dy++) {
         const int64_t y = p->y + r + shift * (dy - s->radius);
@@ -42,8 +42,8 @@ static void pack_weights(const job *j, const place *p, int r, int64_t x, vec *to
         vec line = splat(0);
         for (int64_t dx = 0; dx < side; dx++, to += ROWS) {
             const row plane = advanced(first, dx * step);
-            *to = inside && whole ? get(plane, left + dx * shift)
-                                  : get_padded(plane, left + dx * shift, inside ? width : 0);
+            *to = inside && whole ? get(plane, left + dx * across)
+                                  : get_padded(plane, left + dx * across, inside ? width : 0);
             prefetch_far(address_of(plane, left) + AHEAD);
             line += *to;
         }
@@ -58,7 +58,8 @@ static void look_ahead(lookahead *next, const job *j, const place *p) {
     for (int64_t y = p->y + ROWS; y < p->y + 2 * ROWS; y++) {
         if (!j->for_two) expect_row(next, j->grad, p, y, 0, 0, s->side * s->side);
         for (int64_t i = 0; j->for_two && i < s->side; i++)
-            expect_row(next, j->grad, p, y + s->radius - i, s->radius, i * s->side, s->side);
+            expect_row(next, j->grad, p, y + s->radius - i, s->radius * s->dilation, i * s->side,
+                       s->side);
     }
     pace(next, avk_ceil_div(s->channels, GROUP) * p->vectors * s->slots);
 }
@@ -79,10 +80,10 @@ typedef struct block {
 /* Adds one row of the ring to rows [first, end). Row r's weights lie r rows of taps further back.
  */
 INLINE void add_line(block *b, const float *other, int64_t pitch, const vec *weights, int64_t side,
-                     int first, int end, int count, slope kind) {
+                     int64_t dilation, int first, int end, int count, slope kind) {
     for (int64_t dx = 0; dx < side; dx++)
         UNROLLED(c, count) {
-            const vec value = load_once(other + c * pitch + dx);
+            const vec value = load_once(other + c * pitch + (kind == OTHER ? dx * dilation : dx));
             UNROLLED(r, ROWS) {
                 if (r < first || r >= end) continue;
                 const vec weight = weights[(dx - r * side) * ROWS + r], centre = b->centres[r][c];
@@ -125,11 +126,11 @@ INLINE void gather(const job *j, const place *p, vec *ring, int64_t x, int64_t f
             prefetch_near(ahead + CACHE_LINE);
         }
         if (down == 0)
-            add_line(&b, other, pitch, at, side, 0, 1, count, kind);
+            add_line(&b, other, pitch, at, side, s->dilation, 0, 1, count, kind);
         else if (down == side)
-            add_line(&b, other, pitch, at, side, 1, 2, count, kind);
+            add_line(&b, other, pitch, at, side, s->dilation, 1, 2, count, kind);
         else
-            add_line(&b, other, pitch, at, side, 0, ROWS, count, kind);
+            add_line(&b, other, pitch, at, side, s->dilation, 0, ROWS, count, kind);
         line += s->channels * pitch;
         if (line == (const float *)weights) line = (const float *)ring;
     }
@@ -178,28 +179,30 @@ static void do_items(const void *argument, int64_t begin, int64_t end, int threa
     }
 }
 
-/* The two ops' descriptors have the same fields. */
-static strips strips_of(const avk_call *call) {
-    const avk_costvol_backward_desc *op = call->desc;
+/* The problem in every dilation-th row, from `first` on. */
+static avk_correlation_backward_desc rows_of(const avk_call *call, comparison compare,
+                                             int64_t first) {
+    avk_correlation_backward_desc op = avk_volume_backward(call->desc, compare == PRODUCT);
+    avk_tensor *const images[] = {&op.grad_output, &op.one, &op.two, &op.grad_one, &op.grad_two};
+    for (int i = 0; i < 5; i++) avk_pick_rows(images[i], first, op.dilation);
+    return op;
+}
+
+static strips strips_of(const avk_correlation_backward_desc *op) {
     const int64_t planes = op->grad_output.shape[1], side = avk_square_side(planes);
-    strips s = cut_strips(&op->one, side, side, 0);
+    strips s = cut_strips(&op->one, side, op->dilation, side, 0);
     s.tiling.floats += (planes + 1) * ROWS * LANES;
     return s;
 }
 
-static bool accepts(const avk_call *call) {
-    const strips s = strips_of(call);
-    return fits_float(call) && scratch_bytes(&s.tiling) <= SCRATCH_LIMIT;
+static tiling largest_tiling(const avk_call *call, comparison compare) {
+    const avk_correlation_backward_desc op = rows_of(call, compare, 0);
+    return strips_of(&op).tiling;
 }
 
-static size_t workspace(const avk_call *call) {
-    const strips s = strips_of(call);
-    return workspace_of(call, &s.tiling);
-}
-
-static void backward(const avk_call *call, comparison compare) {
-    const avk_costvol_backward_desc *op = call->desc;
-    const strips s = strips_of(call);
+static void do_rows(const avk_call *call, const avk_correlation_backward_desc *op,
+                    comparison compare) {
+    const strips s = strips_of(op);
     const job jobs[] = {
         {&op->one, &op->two, &op->grad_output, &op->grad_one, false, SIGN_FOR_ONE, s},
         {&op->two, &op->one, &op->grad_output, &op->grad_two, true, SIGN_FOR_TWO, s},
@@ -216,15 +219,13 @@ static void backward(const avk_call *call, comparison compare) {
     }
 }
 
-static void costvol(const avk_call *call) {
-    backward(call, DISTANCE);
+static void backward(const avk_call *call, comparison compare) {
+    const avk_correlation_backward_desc whole = avk_volume_backward(call->desc, compare == PRODUCT);
+    for (int64_t first = 0; first < avk_min(whole.dilation, whole.one.shape[2]); first++) {
+        const avk_correlation_backward_desc op = rows_of(call, compare, first);
+        do_rows(call, &op, compare);
+    }
 }
 
-static void correlation(const avk_call *call) {
-    backward(call, PRODUCT);
-}
-
-DEFINE_KERNEL(costvol_backward, costvol, AVK_KEEP_SUBNORMALS, .accepts = accepts,
-              .workspace = workspace);
-DEFINE_KERNEL(correlation_backward, correlation, AVK_KEEP_SUBNORMALS, .accepts = accepts,
-              .workspace = workspace);
+DEFINE_VOLUME_KERNEL(costvol_backward, backward, DISTANCE);
+DEFINE_VOLUME_KERNEL(correlation_backward, backward, PRODUCT);

@@ -5,7 +5,7 @@
  */
 #include "backends/cpu/ops/volume/volume.h"
 
-enum { RUN = REGISTERS > 16 ? 9 : 3 };
+enum { RUN = REGISTERS > 16 ? 9 : 3, SHORTER_RUN = RUN == 9 ? 7 : RUN };
 
 /* Neighbouring vectors that go together. Two of AVX2's hide the sums' latency, and fill the cache
  * line that a streaming store needs. */
@@ -19,17 +19,31 @@ typedef struct job {
     bool streams;
 } job;
 
-/* Writes to `count` planes, or RUN if that is less. The usual case is free of branches. */
+/* What a loop is specialised for. */
+typedef struct form {
+    comparison compare;
+    int run;
+    int64_t dilation;
+} form;
+
+/* A window of 7 or 21 would waste a part of its last run of 9. */
+static int run_for(int64_t side, comparison compare) {
+    return compare == PRODUCT && avk_round_up(side, SHORTER_RUN) < avk_round_up(side, RUN)
+               ? SHORTER_RUN
+               : RUN;
+}
+
+/* Writes to `count` planes, or `run` if that is less. The usual case is free of branches. */
 INLINE void put_run(row first, int64_t stride, int64_t count, int64_t x, int64_t end,
-                    const vec *sums, vec share) {
-    if (first.streams && count >= RUN && x + SPAN * LANES <= end) {
-        UNROLLED(i, RUN * SPAN)
+                    const vec *sums, vec share, int run) {
+    if (first.streams && count >= run && x + SPAN * LANES <= end) {
+        UNROLLED(i, run * SPAN)
             stream((float *)first.data + i / SPAN * stride + x + i % SPAN * LANES, sums[i] * share);
         return;
     }
     vec means[RUN * SPAN];
-    UNROLLED(i, RUN * SPAN) means[i] = sums[i] * share;
-    for (int64_t i = 0; i < avk_min(count, RUN); i++) {
+    UNROLLED(i, run * SPAN) means[i] = sums[i] * share;
+    for (int64_t i = 0; i < avk_min(count, run); i++) {
         const row plane = advanced(first, i * stride);
         if (!plane.streams) prefetch_far(address_of(plane, x) + AHEAD);
         UNROLLED(v, SPAN)
@@ -40,59 +54,59 @@ INLINE void put_run(row first, int64_t stride, int64_t count, int64_t x, int64_t
 /* Meets row `down` of the ring with `rows` rows of `one` from row `first` on. `one` is packed as
  * [vector, channel, row]. */
 INLINE void compare_rows(const job *j, const place *p, const vec *one, const float *two,
-                         int64_t down, int first, int rows, comparison compare, lookahead *next) {
+                         int64_t down, int first, int rows, form f, lookahead *next) {
     const strips *s = &j->strips;
     const int64_t channels = s->channels, pitch = s->pitch * LANES, columns = p->columns;
     const int64_t plane_stride = j->output->strides[1], apart = channels * ROWS;
     const vec share = splat(1 / (float)channels);
     /* Beside two vectors' sums, a distance has no register to spare for `two`. */
-    const bool holds = rows > 1 && (compare == PRODUCT || SPAN == 1);
+    const bool holds = rows > 1 && (f.compare == PRODUCT || SPAN == 1);
     row outputs[ROWS];
     UNROLLED(r, rows)
         outputs[r] =
             streaming(row_in(j->output, p, (down - first - r) * s->side, first + r), j->streams);
     for (int64_t x = 0; x < columns; x += SPAN * LANES) {
-        for (int64_t dx = 0; dx < s->side; dx += RUN) {
+        for (int64_t dx = 0; dx < s->side; dx += f.run) {
             prefetch_some(next);
             vec sums[ROWS][RUN * SPAN];
             UNROLLED(r, rows) {
-                UNROLLED(i, RUN * SPAN) sums[r][i] = splat(0);
+                UNROLLED(i, f.run * SPAN) sums[r][i] = splat(0);
             }
             const vec *a = one + x / LANES * apart + first;
-            const float *b = two + x + dx;
+            const float *b = two + x + dx * f.dilation;
             for (int64_t c = 0; c < channels; c++, a += ROWS, b += pitch) {
                 if (LANES > 1) prefetch_near((uintptr_t)b + 2 * CACHE_LINE);
-                UNROLLED(k, SPAN * RUN) {
-                    const int v = k / RUN, i = k % RUN;
-                    const float *at = b + v * LANES + i;
+                UNROLLED(k, SPAN * f.run) {
+                    const int v = k / f.run, i = k % f.run;
+                    const float *at = b + v * LANES + i * f.dilation;
                     const vec other = holds ? load_once(at) : load(at);
                     UNROLLED(r, rows) {
                         const vec own = a[v * apart + r];
                         vec *sum = &sums[r][i * SPAN + v];
-                        *sum =
-                            compare == PRODUCT ? vfma(own, other, *sum) : *sum + vabs(own - other);
+                        *sum = f.compare == PRODUCT ? vfma(own, other, *sum)
+                                                    : *sum + vabs(own - other);
                     }
                 }
             }
             UNROLLED(r, rows)
                 put_run(advanced(outputs[r], dx * plane_stride), plane_stride, s->side - dx, x,
-                        columns, sums[r], share);
+                        columns, sums[r], share, f.run);
         }
     }
 }
 
-INLINE void do_item(const job *j, const place *p, vec *ring, comparison compare) {
+INLINE void do_item(const job *j, const place *p, vec *ring, form f) {
     const strips *s = &j->strips;
     const vec *one = after_ring(s, ring);
     lookahead next;
     expect_images(&next, s, p, j->one, j->two);
-    pace(&next, s->slots * avk_ceil_div(s->side, RUN) * avk_ceil_div(p->vectors, SPAN));
+    pace(&next, s->slots * avk_ceil_div(s->side, f.run) * avk_ceil_div(p->vectors, SPAN));
     for (int64_t down = 0; down < s->side + p->rows - 1; down++) {
         const float *two = (const float *)ring_row(s, ring, p, down);
         if (p->rows == 2 && down > 0 && down < s->side)
-            compare_rows(j, p, one, two, down, 0, ROWS, compare, &next);
+            compare_rows(j, p, one, two, down, 0, ROWS, f, &next);
         else
-            compare_rows(j, p, one, two, down, down == s->side, 1, compare, &next);
+            compare_rows(j, p, one, two, down, down == s->side, 1, f, &next);
     }
 }
 
@@ -107,49 +121,49 @@ static void do_items(const void *argument, int64_t begin, int64_t end, int threa
             for (int r = 0; r < p.rows; r++)
                 read_row(one + c * ROWS + r, s->channels * ROWS, avk_round_up(p.vectors, SPAN),
                          row_in(j->one, &p, c, r), 0, p.columns);
-        if (j->compare == PRODUCT)
-            do_item(j, &p, ring, PRODUCT);
+        if (j->compare == DISTANCE)
+            do_item(j, &p, ring, (form){DISTANCE, RUN, 1});
+        else if (run_for(s->side, PRODUCT) != RUN)
+            do_item(j, &p, ring, (form){PRODUCT, SHORTER_RUN, s->dilation});
+        else if (s->dilation > 1)
+            do_item(j, &p, ring, (form){PRODUCT, RUN, s->dilation});
         else
-            do_item(j, &p, ring, DISTANCE);
+            do_item(j, &p, ring, (form){PRODUCT, RUN, 1});
     }
 }
 
-/* The two ops' descriptors have the same fields. */
-static strips strips_of(const avk_call *call) {
-    const avk_costvol_desc *op = call->desc;
+/* The problem in every dilation-th row, from `first` on. */
+static avk_correlation_desc rows_of(const avk_call *call, comparison compare, int64_t first) {
+    avk_correlation_desc op = avk_volume_forward(call->desc, compare == PRODUCT);
+    avk_tensor *const images[] = {&op.one, &op.two, &op.output};
+    for (int i = 0; i < 3; i++) avk_pick_rows(images[i], first, op.dilation);
+    return op;
+}
+
+static strips strips_of(const avk_correlation_desc *op, comparison compare) {
     const int side = avk_square_side(op->output.shape[1]);
-    return cut_strips(&op->one, side, avk_round_up(side, RUN), op->one.shape[1] * ROWS);
+    return cut_strips(&op->one, side, op->dilation, avk_round_up(side, run_for(side, compare)),
+                      op->one.shape[1] * ROWS);
 }
 
-static bool accepts(const avk_call *call) {
-    const strips s = strips_of(call);
-    return fits_float(call) && scratch_bytes(&s.tiling) <= SCRATCH_LIMIT;
-}
-
-static size_t workspace(const avk_call *call) {
-    const strips s = strips_of(call);
-    return workspace_of(call, &s.tiling);
+static tiling largest_tiling(const avk_call *call, comparison compare) {
+    const avk_correlation_desc op = rows_of(call, compare, 0);
+    return strips_of(&op, compare).tiling;
 }
 
 static void forward(const avk_call *call, comparison compare) {
-    const avk_costvol_desc *op = call->desc;
-    const avk_tensor *output = &op->output;
-    const bool streams = worth_streaming(output) && SPAN * sizeof(vec) == CACHE_LINE &&
-                         output->strides[1] % (SPAN * LANES) == 0;
-    const job j = {&op->one, &op->two, output, compare, strips_of(call), call->workspace, streams};
-    const int64_t terms = output->shape[1] * ROWS * j.strips.channels;
-    avk_parallel_for(call, j.strips.tiling.items, 3 * terms * j.strips.columns / LANES, do_items,
-                     &j);
+    const avk_correlation_desc whole = avk_volume_forward(call->desc, compare == PRODUCT);
+    const bool streams = worth_streaming(&whole.output) && SPAN * sizeof(vec) == CACHE_LINE &&
+                         whole.output.strides[1] % (SPAN * LANES) == 0;
+    for (int64_t first = 0; first < avk_min(whole.dilation, whole.one.shape[2]); first++) {
+        const avk_correlation_desc op = rows_of(call, compare, first);
+        const job j = {&op.one,         &op.two, &op.output, compare, strips_of(&op, compare),
+                       call->workspace, streams};
+        const int64_t terms = op.output.shape[1] * ROWS * j.strips.channels;
+        avk_parallel_for(call, j.strips.tiling.items, 3 * terms * j.strips.columns / LANES,
+                         do_items, &j);
+    }
 }
 
-static void costvol(const avk_call *call) {
-    forward(call, DISTANCE);
-}
-
-static void correlation(const avk_call *call) {
-    forward(call, PRODUCT);
-}
-
-DEFINE_KERNEL(costvol, costvol, AVK_KEEP_SUBNORMALS, .accepts = accepts, .workspace = workspace);
-DEFINE_KERNEL(correlation, correlation, AVK_KEEP_SUBNORMALS, .accepts = accepts,
-              .workspace = workspace);
+DEFINE_VOLUME_KERNEL(costvol, forward, DISTANCE);
+DEFINE_VOLUME_KERNEL(correlation, forward, PRODUCT);

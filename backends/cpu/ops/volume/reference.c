@@ -1,5 +1,6 @@
-/* costvol and correlation. The two ops' descriptors have the same fields. */
+/* costvol and correlation. */
 #include "backends/cpu/reference.h"
+#include "core/ops/volume.h"
 
 enum { COST_PER_TERM = 12 };
 
@@ -40,70 +41,59 @@ static double padded(const avk_tensor *image, int64_t n, int64_t c, int64_t y, i
     return inside(image, y, x) ? get(image, n, c, y, x) : 0;
 }
 
-static double mean_of(comparison *compare, const avk_tensor *one, const avk_tensor *two,
-                      const avk_tensor *volume, int64_t n, int64_t plane, int64_t y, int64_t x) {
-    const int side = avk_square_side(volume->shape[1]), radius = side / 2;
-    const int64_t row = y + plane / side - radius, column = x + plane % side - radius;
+static double mean_of(comparison *compare, const avk_correlation_desc *op, int64_t n, int64_t plane,
+                      int64_t y, int64_t x) {
+    const int side = avk_square_side(op->output.shape[1]), radius = side / 2;
+    const int64_t row = y + (plane / side - radius) * op->dilation,
+                  column = x + (plane % side - radius) * op->dilation;
     double sum = 0;
-    for (int64_t c = 0; c < one->shape[1]; c++)
-        sum += compare(get(one, n, c, y, x), padded(two, n, c, row, column));
-    return sum / (double)one->shape[1];
+    for (int64_t c = 0; c < op->one.shape[1]; c++)
+        sum += compare(get(&op->one, n, c, y, x), padded(&op->two, n, c, row, column));
+    return sum / (double)op->one.shape[1];
 }
 
-static double gradient_of_one(comparison *slope, const avk_tensor *one, const avk_tensor *two,
-                              const avk_tensor *grad, int64_t n, int64_t c, int64_t y, int64_t x) {
-    const int radius = avk_square_side(grad->shape[1]) / 2;
-    double sum = 0;
-    for (int dy = -radius, plane = 0; dy <= radius; dy++)
-        for (int dx = -radius; dx <= radius; dx++, plane++)
-            sum += get(grad, n, plane, y, x) *
-                   slope(get(one, n, c, y, x), padded(two, n, c, y + dy, x + dx));
-    return sum / (double)one->shape[1];
-}
-
-static double gradient_of_two(comparison *slope, const avk_tensor *one, const avk_tensor *two,
-                              const avk_tensor *grad, int64_t n, int64_t c, int64_t y, int64_t x) {
-    const int radius = avk_square_side(grad->shape[1]) / 2;
-    double sum = 0;
-    for (int dy = -radius, plane = 0; dy <= radius; dy++)
-        for (int dx = -radius; dx <= radius; dx++, plane++)
+static void set_gradients(comparison *by_one, comparison *by_two,
+                          const avk_correlation_backward_desc *op, int64_t n, int64_t c, int64_t y,
+                          int64_t x) {
+    const avk_tensor *one = &op->one, *two = &op->two, *grad = &op->grad_output;
+    const int64_t reach = avk_square_side(grad->shape[1]) / 2 * op->dilation;
+    double of_one = 0, of_two = 0;
+    for (int64_t dy = -reach, plane = 0; dy <= reach; dy += op->dilation)
+        for (int64_t dx = -reach; dx <= reach; dx += op->dilation, plane++) {
+            of_one += get(grad, n, plane, y, x) *
+                      by_one(get(one, n, c, y, x), padded(two, n, c, y + dy, x + dx));
             if (inside(one, y - dy, x - dx))
-                sum += get(grad, n, plane, y - dy, x - dx) *
-                       slope(get(one, n, c, y - dy, x - dx), get(two, n, c, y, x));
-    return sum / (double)one->shape[1];
+                of_two += get(grad, n, plane, y - dy, x - dx) *
+                          by_two(get(one, n, c, y - dy, x - dx), get(two, n, c, y, x));
+        }
+    set(&op->grad_one, n, c, y, x, of_one / (double)one->shape[1]);
+    set(&op->grad_two, n, c, y, x, of_two / (double)one->shape[1]);
 }
 
-#define DEFINE_VOLUME(op_name, compare)                                                            \
+#define DEFINE_VOLUME(op_name, compare, is_correlation)                                            \
     static void op_name##_at(const void *desc, int64_t n, int64_t plane, int64_t y, int64_t x) {   \
-        const avk_##op_name##_desc *op = desc;                                                     \
-        set(&op->output, n, plane, y, x,                                                           \
-            mean_of(compare, &op->one, &op->two, &op->output, n, plane, y, x));                    \
+        const avk_correlation_desc *op = desc;                                                     \
+        set(&op->output, n, plane, y, x, mean_of(compare, op, n, plane, y, x));                    \
     }                                                                                              \
     static avk_status op_name##_forward(const avk_call *call) {                                    \
-        const avk_##op_name##_desc *op = call->desc;                                               \
-        avk_for_each(call, &op->output, 4, op->one.shape[1] * COST_PER_TERM, op_name##_at);        \
+        const avk_correlation_desc op = avk_volume_forward(call->desc, is_correlation);            \
+        avk_for_each(&(avk_call){.desc = &op, .device = call->device, .threads = call->threads},   \
+                     &op.output, 4, op.one.shape[1] * COST_PER_TERM, op_name##_at);                \
         return AVK_OK;                                                                             \
     }                                                                                              \
     static void op_name##_backward_at(const void *desc, int64_t n, int64_t c, int64_t y,           \
                                       int64_t x) {                                                 \
-        const avk_##op_name##_backward_desc *op = desc;                                            \
-        const avk_tensor *one = &op->one, *two = &op->two, *grad = &op->grad_output;               \
-        if (avk_present(&op->grad_one))                                                            \
-            set(&op->grad_one, n, c, y, x,                                                         \
-                gradient_of_one(compare##_by_one, one, two, grad, n, c, y, x));                    \
-        if (avk_present(&op->grad_two))                                                            \
-            set(&op->grad_two, n, c, y, x,                                                         \
-                gradient_of_two(compare##_by_two, one, two, grad, n, c, y, x));                    \
+        set_gradients(compare##_by_one, compare##_by_two, desc, n, c, y, x);                       \
     }                                                                                              \
     static avk_status op_name##_backward(const avk_call *call) {                                   \
-        const avk_##op_name##_backward_desc *op = call->desc;                                      \
-        avk_for_each(call, &op->one, 4, op->grad_output.shape[1] * COST_PER_TERM,                  \
-                     op_name##_backward_at);                                                       \
+        const avk_correlation_backward_desc op = avk_volume_backward(call->desc, is_correlation);  \
+        avk_for_each(&(avk_call){.desc = &op, .device = call->device, .threads = call->threads},   \
+                     &op.one, 4, op.grad_output.shape[1] * COST_PER_TERM, op_name##_backward_at);  \
         return AVK_OK;                                                                             \
     }                                                                                              \
     const avk_kernel avk_reference_##op_name = {.name = "reference", .run = op_name##_forward};    \
     const avk_kernel avk_reference_##op_name##_backward = {.name = "reference",                    \
                                                            .run = op_name##_backward}
 
-DEFINE_VOLUME(costvol, distance);
-DEFINE_VOLUME(correlation, product);
+DEFINE_VOLUME(costvol, distance, false);
+DEFINE_VOLUME(correlation, product, true);

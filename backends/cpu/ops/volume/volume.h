@@ -4,11 +4,12 @@
  * reach in a ring, as floats, with their zero padding, and with each row's channels side by side:
  * in the tensor they lie a plane apart and collide in the cache. The strip is as wide as a ring of
  * RING_BYTES allows: that may overflow the second-level cache, but long runs from memory matter
- * more. */
+ * more. With a dilation, each set of rows that far apart is an image of its own. */
 #ifndef AVK_CPU_OPS_VOLUME_H
 #define AVK_CPU_OPS_VOLUME_H
 
 #include "backends/cpu/vector/kernel.h"
+#include "core/ops/volume.h"
 
 /* An item's rows. Each vector that is loaded from the ring serves them all. */
 enum { ROWS = 2 };
@@ -23,25 +24,26 @@ typedef enum comparison { DISTANCE, PRODUCT } comparison;
 
 typedef struct strips {
     int64_t channels, height, width, side, radius;
+    int64_t dilation;       /* of the horizontal offsets */
     int64_t steps;          /* the items in a strip */
     int64_t columns, count; /* a strip's columns, and the strips across the image */
     int64_t slots, pitch;   /* the ring's rows, and the vectors in each channel of one */
     tiling tiling;
 } strips;
 
-/* The loops read `reach` columns from each pixel on. The scratch memory holds the ring, and then
+/* The loops read at `reach` offsets from each pixel on. The scratch memory holds the ring, and then
  * `extra` floats for each column. */
-static inline strips cut_strips(const avk_tensor *image, int64_t side, int64_t reach,
-                                int64_t extra) {
+static inline strips cut_strips(const avk_tensor *image, int64_t side, int64_t dilation,
+                                int64_t reach, int64_t extra) {
     enum { COLUMNS_PER_LINE = CACHE_LINE / sizeof(float) };
-    strips s = {image->shape[1], image->shape[2], image->shape[3], side, side / 2};
+    strips s = {image->shape[1], image->shape[2], image->shape[3], side, side / 2, dilation};
     s.steps = avk_ceil_div(s.height, ROWS);
     s.slots = side + ROWS - 1;
     const int64_t fit = RING_BYTES / (int64_t)sizeof(float) / (s.slots * s.channels + extra);
-    s.columns = avk_ceil_div(s.width, avk_ceil_div(s.width, avk_max(fit, 1)));
+    s.columns = avk_ceil_div(s.width, avk_ceil_div(s.width, avk_max(fit, 2 * reach * dilation)));
     s.columns = avk_round_up(s.columns, COLUMNS_PER_LINE);
     s.count = avk_ceil_div(s.width, s.columns);
-    s.pitch = avk_ceil_div(s.columns + reach - 1, LANES);
+    s.pitch = avk_ceil_div(s.columns + (reach - 1) * dilation, LANES);
     s.tiling.items = image->shape[0] * s.count * s.steps;
     s.tiling.floats = s.slots * s.channels * s.pitch * LANES + extra * s.columns;
     return s;
@@ -66,7 +68,7 @@ INLINE row row_in(const avk_tensor *t, const place *p, int64_t plane, int64_t r)
     return advanced(row_of(t, p->n, plane, p->y + r), p->x);
 }
 
-/* The ring's copy of row y - radius + `down`, which starts at column x - radius. */
+/* The ring's copy of row y - radius + `down`, which starts at the leftmost offset. */
 INLINE vec *ring_row(const strips *s, vec *ring, const place *p, int64_t down) {
     return ring + (p->y + down) % s->slots * s->channels * s->pitch;
 }
@@ -86,7 +88,7 @@ static inline void turn_ring(const strips *s, vec *ring, const avk_tensor *image
         else
             for (int64_t c = 0; c < s->channels; c++)
                 read_row(to + c * s->pitch, 1, s->pitch, row_of(image, p->n, c, y),
-                         p->x - s->radius, s->width);
+                         p->x - s->radius * s->dilation, s->width);
     }
 }
 
@@ -104,9 +106,25 @@ static inline void expect_images(lookahead *next, const strips *s, const place *
                                  const avk_tensor *centre, const avk_tensor *displaced) {
     start_lookahead(next);
     for (int64_t y = p->y + ROWS; y < p->y + 2 * ROWS; y++) {
-        expect_row(next, displaced, p, y + s->radius, s->radius, 0, s->channels);
+        expect_row(next, displaced, p, y + s->radius, s->radius * s->dilation, 0, s->channels);
         if (centre) expect_row(next, centre, p, y, 0, 0, s->channels);
     }
 }
+
+/* For a file that defines largest_tiling(call, compare). */
+#define DEFINE_VOLUME_KERNEL(op, body, compare)                                                    \
+    static bool op##_accepts(const avk_call *call) {                                               \
+        const tiling t = largest_tiling(call, compare);                                            \
+        return fits_float(call) && scratch_bytes(&t) <= SCRATCH_LIMIT;                             \
+    }                                                                                              \
+    static size_t op##_workspace(const avk_call *call) {                                           \
+        const tiling t = largest_tiling(call, compare);                                            \
+        return workspace_of(call, &t);                                                             \
+    }                                                                                              \
+    static void op##_body(const avk_call *call) {                                                  \
+        body(call, compare);                                                                       \
+    }                                                                                              \
+    DEFINE_KERNEL(op, op##_body, AVK_KEEP_SUBNORMALS, .accepts = op##_accepts,                     \
+                  .workspace = op##_workspace)
 
 #endif

@@ -1,5 +1,5 @@
-// output[(dy, dx), y, x] = mean over c of compare(one[c, y, x], two[c, y+dy, x+dx]), for radius 4
-// in float32 on Hopper.
+// output[(dy, dx), y, x] = mean over c of compare(one[c, y, x], two[c, y+dy, x+dx]), for radius 3
+// and 4 in float32 on Hopper.
 //
 // The arithmetic is that of tiles.cu, but bulk copies (TMA) bring the tiles, zeros included, so the
 // warps do little else.
@@ -158,8 +158,7 @@ bool has_boxes(const avk_tensor &image) {
 template <typename Op>
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<typename Op::Forward>(call);
-    if (!device_of(call).hopper || call->dtype != AVK_FLOAT32 ||
-        !fits_tiles(call, op.output, {&op.one, &op.two}))
+    if (!device_of(call).hopper || call->dtype != AVK_FLOAT32 || !fits_forward(call, op))
         return false;
     const int64_t count = Tiles(Extent(op.one, op.output), NARROW).count;
     return has_boxes(op.one) && has_boxes(op.two) && has_aligned_runs(op.output) &&

@@ -58,14 +58,15 @@ using Sums = float[CHANNELS][PIXELS];
 // Adds the terms of one dx and of the band from `dy` on.
 template <typename Slope, typename T>
 __device__ __forceinline__ void add_band(Sums &sums, const Sums &own, const Backward<Planes<T>> &p,
-                                         const Column &column, int dy, int dx) {
+                                         const Column &column, int dy, int step, int dilation) {
+    const int dx = step * dilation;
     constexpr bool OF_TWO = Slope::OF_TWO;
     const int radius = p.side / 2, offsets = min(OFFSETS, radius + 1 - dy);
     const unsigned inside =
         column.rows ? rows_inside(p, column.top + dy, column.x + dx, PIXELS + offsets - 1) : 0;
     T others[CHANNELS][REACH], weights[OFFSETS][PIXELS];
     column.load(others, OF_TWO ? p.one : p.two, dy, dx, inside);
-    const int plane = p.side * p.side / 2 + (OF_TWO ? -1 : 1) * (dy * p.side + dx);
+    const int plane = p.side * p.side / 2 + (OF_TWO ? -1 : 1) * (dy * p.side + step);
     const T *from =
         signed_at(p.grad, column.n, 0, column.top + OF_TWO * dy, column.x + OF_TWO * dx);
 #pragma unroll
@@ -96,7 +97,7 @@ __device__ __forceinline__ void add_band(Sums &sums, const Sums &own, const Back
 
 template <typename Slope, typename T>
 __device__ __forceinline__ void gradient(const Backward<Planes<T>> &p, const Column &column,
-                                         float scale) {
+                                         int dilation, float scale) {
     Sums own = {}, sums = {};
     if constexpr (Slope::COMPARES) {
         T loaded[CHANNELS][PIXELS];
@@ -108,7 +109,7 @@ __device__ __forceinline__ void gradient(const Backward<Planes<T>> &p, const Col
     const int radius = p.side / 2;
     for (int dy = -radius; dy <= radius; dy += OFFSETS)
         for (int dx = int(threadIdx.y) - radius; dx <= radius; dx += WARPS)
-            add_band<Slope>(sums, own, p, column, dy, dx);
+            add_band<Slope>(sums, own, p, column, dy, dx, dilation);
     const Planes<T> &result = Slope::OF_TWO ? p.grad_two : p.grad_one;
     T *to = result.at(column.n, column.first, column.top, column.x);
     store_columns<T>(sums, scale * Slope::FACTOR, {result, to, column.channels, 1, column.rows});
@@ -116,18 +117,27 @@ __device__ __forceinline__ void gradient(const Backward<Planes<T>> &p, const Col
 
 template <typename Op, typename T>
 __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_PER_MULTIPROCESSOR)
-    backward_columns(const __grid_constant__ Backward<Planes<T>> p, Items items, float scale) {
+    backward_columns(const __grid_constant__ Backward<Planes<T>> p, Items items, int dilation,
+                     float scale) {
     const Column column(p, items);
     await_previous();
     if (blockIdx.y || !p.grad_one)
-        gradient<Slope<Op, /*OF_TWO=*/true>>(p, column, scale);
+        gradient<Slope<Op, /*OF_TWO=*/true>>(p, column, dilation, scale);
     else
-        gradient<Slope<Op, /*OF_TWO=*/false>>(p, column, scale);
+        gradient<Slope<Op, /*OF_TWO=*/false>>(p, column, dilation, scale);
+}
+
+// The problem in every dilation-th row, from `first` on. The kernel dilates only dx.
+template <typename Desc>
+Desc rows_of(Desc op, int first) {
+    for (avk_tensor *tensor : {&op.grad_output, &op.one, &op.two, &op.grad_one, &op.grad_two})
+        avk_pick_rows(tensor, first, dilation_of(op));
+    return op;
 }
 
 template <typename Op>
 bool accepts(const avk_call *call) {
-    const auto &op = desc_of<typename Op::Backward>(call);
+    const auto op = rows_of(desc_of<typename Op::Backward>(call), 0);
     for (const avk_tensor *tensor : {&op.grad_output, &op.one, &op.two, &op.grad_one, &op.grad_two})
         if (!fits_planes(*tensor)) return false;
     const Items items(Extent(op.one, op.grad_output));
@@ -136,8 +146,7 @@ bool accepts(const avk_call *call) {
 }
 
 template <typename Op>
-avk_status run(const avk_call *call) {
-    const auto &op = desc_of<typename Op::Backward>(call);
+avk_status run_rows(const avk_call *call, const typename Op::Backward &op) {
     const Items items(Extent(op.one, op.grad_output));
     const unsigned gradients = avk_present(&op.grad_one) + avk_present(&op.grad_two);
     const Launch how{.grid = {unsigned(items.blocks()), gradients},
@@ -147,8 +156,17 @@ avk_status run(const avk_call *call) {
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
         const Backward<Planes<T>> p(op);
-        return launch(call, backward_columns<Op, T>, how, p, items, 1.f / float(p.channels));
+        return launch(call, backward_columns<Op, T>, how, p, items, dilation_of(op),
+                      1.f / float(p.channels));
     });
+}
+
+template <typename Op>
+avk_status run(const avk_call *call) {
+    const auto &op = desc_of<typename Op::Backward>(call);
+    for (int first = 0; first < avk_min(dilation_of(op), op.one.shape[2]); first++)
+        AVK_TRY(run_rows<Op>(call, rows_of(op, first)));
+    return AVK_OK;
 }
 
 } // namespace columns_backward

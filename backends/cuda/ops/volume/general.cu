@@ -10,12 +10,13 @@ namespace avk::volume {
 namespace general {
 
 template <typename Op, typename Real>
-__global__ void forward_general(Forward<AnyView<Real>> p, long long count) {
+__global__ void forward_general(Forward<AnyView<Real>> p, int dilation, long long count) {
     AVK_FOR_EACH_ITEM(item, count) {
         int64_t n = item;
         const int x = divmod<int64_t>(n, p.width), y = divmod<int64_t>(n, p.height);
         const int plane = divmod<int64_t>(n, p.side * p.side);
-        const int row = y + plane / p.side - p.side / 2, column = x + plane % p.side - p.side / 2;
+        const int row = y + (plane / p.side - p.side / 2) * dilation,
+                  column = x + (plane % p.side - p.side / 2) * dilation;
         const bool inside = p.holds(row, column);
         Real sum = 0;
         for (int64_t c = 0; c < p.channels; c++)
@@ -25,17 +26,17 @@ __global__ void forward_general(Forward<AnyView<Real>> p, long long count) {
 }
 
 template <typename Op, typename Real>
-__global__ void backward_general(Backward<AnyView<Real>> p, long long count) {
+__global__ void backward_general(Backward<AnyView<Real>> p, int dilation, long long count) {
     AVK_FOR_EACH_ITEM(item, count) {
         int64_t n = item;
         const int x = divmod<int64_t>(n, p.width), y = divmod<int64_t>(n, p.height);
         const int64_t c = divmod(n, p.channels);
-        const int radius = p.side / 2;
+        const int reach = p.side / 2 * dilation;
         const Real one = p.one(n, c, y, x), two = p.two(n, c, y, x);
         Real by_one = 0, by_two = 0;
-        for (int dy = -radius, plane = 0; dy <= radius; dy++) {
+        for (int dy = -reach, plane = 0; dy <= reach; dy += dilation) {
             Real row_by_one = 0, row_by_two = 0;
-            for (int dx = -radius; dx <= radius; dx++, plane++) {
+            for (int dx = -reach; dx <= reach; dx += dilation, plane++) {
                 if (p.grad_one) {
                     const Real other = p.holds(y + dy, x + dx) ? p.two(n, c, y + dy, x + dx) : 0;
                     row_by_one += p.grad(n, plane, y, x) * Op::by_one(one, other);
@@ -59,7 +60,7 @@ avk_status run_forward(const avk_call *call) {
     return with_real_type(call->dtype, [&](auto real) {
         using Real = decltype(real);
         return launch(call, forward_general<Op, Real>, for_items(count), Forward<AnyView<Real>>(op),
-                      count);
+                      dilation_of(op), count);
     });
 }
 
@@ -70,7 +71,7 @@ avk_status run_backward(const avk_call *call) {
     return with_real_type(call->dtype, [&](auto real) {
         using Real = decltype(real);
         return launch(call, backward_general<Op, Real>, for_items(count),
-                      Backward<AnyView<Real>>(op), count);
+                      Backward<AnyView<Real>>(op), dilation_of(op), count);
     });
 }
 

@@ -18,8 +18,13 @@ const avk_kernel *const avk_cuda_costvol_backward[] = {
 };
 
 const avk_kernel *const avk_cuda_correlation[] = {
-    &correlation_short_columns, &correlation_bulk,    &correlation_tiles,
-    &correlation_columns,       &correlation_general, nullptr,
+    &correlation_short_columns,
+    &correlation_bulk,
+    &correlation_tiles,
+    &correlation_bands,
+    &correlation_columns,
+    &correlation_general,
+    nullptr,
 };
 
 const avk_kernel *const avk_cuda_correlation_backward[] = {

@@ -2,7 +2,7 @@
 //
 //     output[(dy, dx), y, x] = mean over c of compare(one[c, y, x], two[c, y+dy, x+dx])
 //
-// The ops differ only in how they compare two values, and their descriptors have the same fields.
+// The ops differ in how they compare two values, and in that correlation's offsets may be dilated.
 #pragma once
 
 #include <avkern/ops/correlation.h>
@@ -12,6 +12,7 @@
 
 #include "backends/cuda/device/divmod.cuh"
 #include "backends/cuda/device/planes.cuh"
+#include "core/ops/volume.h"
 
 namespace avk::volume {
 
@@ -50,6 +51,12 @@ struct Product {
         return one;
     }
 };
+
+template <typename Desc>
+int dilation_of(const Desc &op) {
+    if constexpr (requires { op.dilation; }) return int(avk_max(op.dilation, 1));
+    return 1;
+}
 
 struct Extent {
     int64_t batch, channels;
@@ -95,7 +102,7 @@ extern const avk_kernel costvol_short_columns, costvol_bulk, costvol_tiles, cost
 extern const avk_kernel costvol_backward_few_tiles, costvol_backward_tiles,
     costvol_backward_columns, costvol_backward_general;
 extern const avk_kernel correlation_short_columns, correlation_bulk, correlation_tiles,
-    correlation_columns, correlation_general;
+    correlation_bands, correlation_columns, correlation_general;
 extern const avk_kernel correlation_backward_few_tiles, correlation_backward_tiles,
     correlation_backward_columns, correlation_backward_general;
 

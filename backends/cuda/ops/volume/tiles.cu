@@ -1,4 +1,5 @@
-// output[(dy, dx), y, x] = mean over c of compare(one[c, y, x], two[c, y+dy, x+dx]), for radius 4.
+// output[(dy, dx), y, x] = mean over c of compare(one[c, y, x], two[c, y+dy, x+dx]), for radius 3
+// and 4.
 //
 // Block:  a tile of 128 pixels, with `one` as its centre (tiles/tile.cuh).
 // Warp:   the whole tile, for one of the nine rows of offsets.
@@ -57,10 +58,11 @@ __device__ void store_by_pixel(const Forward<Planes<T>> &p, const Tile &tile, in
         const unsigned pixel = i * WARP + threadIdx.x;
         const int y = tile.top + pixel / WIDTH, x = tile.left + pixel % WIDTH;
         if (!p.holds(y, x)) continue;
-        T *to = p.output.at(tile.n, offset_row(warp_row, pixel / WIDTH) * SIDE, y, x);
+        T *to = p.output.at(tile.n, 0, y, x);
 #pragma unroll
         for (int dx = 0; dx < SIDE; dx++)
-            *advance(to, dx, p.output.plane_bytes) = T(planes[dx * TILE_PIXELS + pixel]);
+            if (const int plane = plane_of(p, offset_row(warp_row, pixel / WIDTH), dx); plane >= 0)
+                *advance(to, plane, p.output.plane_bytes) = T(planes[dx * TILE_PIXELS + pixel]);
     }
 }
 
@@ -147,8 +149,10 @@ __global__ void __launch_bounds__(WARPS *WARP) add_groups(Forward<Planes<T>> p, 
     const int column = blockIdx.x / SIDE, dx = blockIdx.x % SIDE;
     const int y = blockIdx.y * Centre<WIDTH>::HEIGHT + coord.y, x = column * WIDTH + coord.x;
     const float *from = split.run_at(column, 0, dx, threadIdx.y);
-    T *to = p.output.at(blockIdx.z, offset_row(threadIdx.y, coord.y) * SIDE + dx, y, x);
+    const int plane = plane_of(p, offset_row(threadIdx.y, coord.y), dx);
+    T *to = p.output.at(blockIdx.z, plane, y, x);
     await_previous();
+    if (plane < 0) return;
     Run sum{};
     for (int left = split.groups; left > 0; left -= AT_ONCE, from += AT_ONCE * TILE_SUMS) {
         Run parts[AT_ONCE];
@@ -219,7 +223,7 @@ struct Plan {
 template <typename Op>
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<typename Op::Forward>(call);
-    return fits_tiles(call, op.output, {&op.one, &op.two});
+    return fits_forward(call, op);
 }
 
 template <typename Op>

@@ -49,8 +49,10 @@ struct Tiling {
     unsigned channels;
 
     Tiling(const avk_tensor &images, int pack)
-        : group_bits(group_bits_for(images, pack)),
-          tiles(images, THREADS >> group_bits, group_bits ? 4 : 16),
+        : group_bits(group_bits_for(images, pack)), tiles(images, THREADS >> group_bits,
+                                                          group_bits        ? 4
+                                                          : getenv("AVK_W") ? atoi(getenv("AVK_W"))
+                                                                            : 16),
           channels(unsigned(images.shape[1])) {}
 
     static int group_bits_for(const avk_tensor &images, int pack) {
@@ -69,7 +71,7 @@ struct Tiling {
     __device__ unsigned member() const { return threadIdx.x & ((1u << group_bits) - 1); }
 };
 
-extern const avk_kernel tiles_kernel, general_kernel;
-extern const avk_kernel tiles_backward_kernel, general_backward_kernel;
+extern const avk_kernel frames_kernel, tiles_kernel, general_kernel;
+extern const avk_kernel windows_backward_kernel, tiles_backward_kernel, general_backward_kernel;
 
 } // namespace avk::warp

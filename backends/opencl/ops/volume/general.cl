@@ -1,6 +1,7 @@
 // costvol and correlation, with one item for each element of a result:
 //     out[(dy+r)(2r+1) + dx+r, y, x] = mean over c of compare(one[c,y,x], two[c,y+dy,x+dx])
-// `two` is 0 outside the image. L1 selects the absolute difference in place of the product.
+// The offsets are multiples of `dilation`, and `two` is 0 outside the image. L1 selects the
+// absolute difference in place of the product.
 
 INLINE float slope_by_one(float one, float two) {
     return !L1 ? two : one - two >= 0 ? 1 : -1;
@@ -10,11 +11,12 @@ INLINE float slope_by_two(float one, float two) {
     return !L1 ? one : -slope_by_one(one, two);
 }
 
-__kernel void forward(TENSOR(one), TENSOR(two), TENSOR(out), int radius) {
+__kernel void forward(TENSOR(one), TENSOR(two), TENSOR(out), int radius, int dilation) {
     const int side = 2 * radius + 1;
     FOR_EACH_ITEM(item, element_count(out)) {
         const position p = position_in(out, item);
-        const int y = p.y + (int)p.c / side - radius, x = p.x + (int)p.c % side - radius;
+        const int y = p.y + ((int)p.c / side - radius) * dilation,
+                  x = p.x + ((int)p.c % side - radius) * dilation;
         const bool inside = within(y, one.shape[2]) && within(x, one.shape[3]);
         float sum = 0;
         for (long c = 0; c < one.shape[1]; c++) {
@@ -27,15 +29,15 @@ __kernel void forward(TENSOR(one), TENSOR(two), TENSOR(out), int radius) {
 
 // Both gradients are gathered, a row of offsets at a time.
 __kernel void backward(TENSOR(grad), TENSOR(one), TENSOR(two), TENSOR(grad_one), TENSOR(grad_two),
-                       int radius) {
-    const int height = one.shape[2], width = one.shape[3];
+                       int radius, int dilation) {
+    const int reach = radius * dilation, height = one.shape[2], width = one.shape[3];
     FOR_EACH_ITEM(item, element_count(one)) {
         const position p = position_in(one, item);
         const float own_one = GET(one, p.n, p.c, p.y, p.x), own_two = GET(two, p.n, p.c, p.y, p.x);
         float2 sums = 0;
-        for (int dy = -radius, plane = 0; dy <= radius; dy++) {
+        for (int dy = -reach, plane = 0; dy <= reach; dy += dilation) {
             float2 row = 0;
-            for (int dx = -radius; dx <= radius; dx++, plane++) {
+            for (int dx = -reach; dx <= reach; dx += dilation, plane++) {
                 if (PRESENT(grad_one)) {
                     const bool inside = within(p.y + dy, height) && within(p.x + dx, width);
                     const float other = inside ? GET(two, p.n, p.c, p.y + dy, p.x + dx) : 0;

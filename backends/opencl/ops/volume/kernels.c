@@ -1,7 +1,6 @@
-/* costvol and correlation. The two ops' descriptors have the same fields. */
-#include <string.h>
-
+/* costvol and correlation. */
 #include "backends/opencl/program.h"
+#include "core/ops/volume.h"
 
 extern const char avk_volume_general_cl[], avk_volume_tiles_cl[], avk_volume_tiles_backward_cl[];
 
@@ -39,66 +38,64 @@ static int radius_of(const avk_tensor *volume) {
     return avk_square_side(volume->shape[1]) / 2;
 }
 
-static avk_costvol_desc forward_of(const avk_call *call) {
-    avk_costvol_desc op;
-    memcpy(&op, call->desc, sizeof op);
-    return op;
+/* A group takes a tile of one lattice of pixels, for 9 x 9 of the offsets. */
+static int64_t forward_groups(const avk_correlation_desc *op) {
+    const int step = (int)op->dilation;
+    const int64_t bands = avk_ceil_div(2 * radius_of(&op->output) + 1, SIDE);
+    return tile_count(&op->one, TILE_H * step, TILE_W * step) * step * step * bands * bands;
 }
 
 static bool forward_fits(const avk_call *call, const family *f) {
-    const avk_costvol_desc op = forward_of(call);
+    const avk_correlation_desc op = avk_volume_forward(call->desc, f == &correlation);
     const avk_tensor *operands[] = {&op.one, &op.two, &op.output, NULL};
-    return op.output.shape[1] == SIDE * SIDE && avk_cl_have_stacks(operands) &&
-           avk_cl_fits(call, &f->tiles, tile_count(&op.one, TILE_H, TILE_W));
+    return radius_of(&op.output) > 1 && avk_cl_have_stacks(operands) &&
+           avk_cl_fits(call, &f->tiles, forward_groups(&op));
 }
 
 static avk_status forward_tiles(const avk_call *call, const family *f) {
-    const avk_costvol_desc op = forward_of(call);
-    const bool aligned =
-        avk_cl_has_quads(&op.one) && avk_cl_has_quads(&op.two) && avk_cl_has_quads(&op.output);
-    return avk_cl_launch_groups(call, &f->tiles, "forward", tile_count(&op.one, TILE_H, TILE_W),
-                                TENSOR(op.one), TENSOR(op.two), TENSOR(op.output), INT(aligned));
+    const avk_correlation_desc op = avk_volume_forward(call->desc, f == &correlation);
+    const int radius = radius_of(&op.output);
+    const bool aligned = op.dilation == 1 && radius <= SIDE / 2 && avk_cl_has_quads(&op.one) &&
+                         avk_cl_has_quads(&op.two) && avk_cl_has_quads(&op.output);
+    return avk_cl_launch_groups(call, &f->tiles, "forward", forward_groups(&op), TENSOR(op.one),
+                                TENSOR(op.two), TENSOR(op.output), INT(radius), INT(op.dilation),
+                                INT(aligned));
 }
 
 static avk_status forward_general(const avk_call *call, const family *f) {
-    const avk_costvol_desc op = forward_of(call);
+    const avk_correlation_desc op = avk_volume_forward(call->desc, f == &correlation);
     return avk_cl_launch_items(call, &f->general, "forward", avk_element_count(&op.output),
                                TENSOR(op.one), TENSOR(op.two), TENSOR(op.output),
-                               INT(radius_of(&op.output)));
+                               INT(radius_of(&op.output)), INT(op.dilation));
 }
 
-static avk_costvol_backward_desc backward_of(const avk_call *call) {
-    avk_costvol_backward_desc op;
-    memcpy(&op, call->desc, sizeof op);
-    return op;
-}
-
-static int64_t backward_groups(const avk_costvol_backward_desc *op) {
+static int64_t backward_groups(const avk_correlation_backward_desc *op) {
     return tile_count(&op->one, BACKWARD_H, BACKWARD_W) *
            (avk_present(&op->grad_one) + avk_present(&op->grad_two));
 }
 
 static bool backward_fits(const avk_call *call, const family *f) {
-    const avk_costvol_backward_desc op = backward_of(call);
+    const avk_correlation_backward_desc op = avk_volume_backward(call->desc, f == &correlation);
     const avk_tensor *operands[] = {&op.grad_output, &op.one,      &op.two,
                                     &op.grad_one,    &op.grad_two, NULL};
-    return op.grad_output.shape[1] == SIDE * SIDE && avk_cl_have_stacks(operands) &&
+    return op.dilation == 1 && op.grad_output.shape[1] == SIDE * SIDE &&
+           avk_cl_have_stacks(operands) &&
            avk_cl_fits(call, &f->backward_tiles, backward_groups(&op));
 }
 
 static avk_status backward_tiles(const avk_call *call, const family *f) {
-    const avk_costvol_backward_desc op = backward_of(call);
+    const avk_correlation_backward_desc op = avk_volume_backward(call->desc, f == &correlation);
     return avk_cl_launch_groups(call, &f->backward_tiles, "backward", backward_groups(&op),
                                 TENSOR(op.grad_output), TENSOR(op.one), TENSOR(op.two),
                                 TENSOR(op.grad_one), TENSOR(op.grad_two));
 }
 
 static avk_status backward_general(const avk_call *call, const family *f) {
-    const avk_costvol_backward_desc op = backward_of(call);
+    const avk_correlation_backward_desc op = avk_volume_backward(call->desc, f == &correlation);
     return avk_cl_launch_items(call, &f->general, "backward", avk_element_count(&op.one),
                                TENSOR(op.grad_output), TENSOR(op.one), TENSOR(op.two),
                                TENSOR(op.grad_one), TENSOR(op.grad_two),
-                               INT(radius_of(&op.grad_output)));
+                               INT(radius_of(&op.grad_output)), INT(op.dilation));
 }
 
 #define DEFINE_OP(op, f, way, tiled)                                                               \

@@ -82,23 +82,42 @@ class Network:
         )
         return output
 
-    def _layer(self, layer: Layer, x: Tensor, skip: Tensor | None = None) -> Tensor:
+    def _layer(self, layer: Layer, x: Tensor) -> Tensor:
         y = layer.convolution.without_bias(x, self._weights[layer.weight])
-        gain, skip = (None, skip) if layer.gain is None else (self._weights[layer.gain], x)
+        gain, skip = (None, None) if layer.gain is None else (self._weights[layer.gain], x)
         self._launch(EPILOGUE, (y, self._weights[layer.bias], gain, skip, None, y), layer.slope)
         return y
 
+    def _enlarged(self, layer: Layer, x: Tensor, cell: int, skip: Tensor | None = None) -> Tensor:
+        """Runs a layer that gives cells, and puts them side by side. `skip` has their overhang."""
+        y = layer.convolution.without_bias(x, self._weights[layer.weight])
+        y, bias = y.contiguous(memory_format=torch.channels_last), self._weights[layer.bias]
+        batch, channels, rows, columns = y.shape
+        output = _empty(y, channels // cell**2, (cell * rows, cell * columns))
+        # Each row of cells is an image, with a pixel for each row of a cell.
+        run = channels // cell
+        shape = batch * rows, run, cell, columns
+        joined = columns * channels, 1, columns * run, run
+        if skip is None:  # a shuffle's biases differ from row to row
+            biases = None, None, bias.as_strided(shape, (0, 1, run, 0))
+        else:
+            biases = bias[:run], None, skip.as_strided(shape, joined)  # type: ignore[assignment]
+        cells = y.as_strided(shape, (columns * channels, 1, run, channels))
+        self._launch(EPILOGUE, (cells, *biases, None, output.as_strided(shape, joined)), 1.0)
+        return output[:, :, cell // 2 : -cell // 2, cell // 2 : -cell // 2]
+
     def _frame(self, picture: Tensor, code: Tensor | None) -> Tensor:
-        structure = self._structure
-        pieces = [_Piece(picture)] if code is None else [_Piece(picture), _Piece(code)]
-        frame = self._concat(
-            pieces, _empty(picture, round_up(structure.used, 8), picture.shape[2:])
-        )
-        if code is None and structure.encoder:
-            x = frame
+        structure, (height, width) = self._structure, picture.shape[2:]
+        channels = round_up(structure.used, 8)
+        if code is not None or not structure.encoder:
+            pieces = [_Piece(x) for x in (picture, code) if x is not None]
+            frame = self._concat(pieces, _empty(picture, channels, (height, width)))
+        else:
+            x = padded = _empty(picture, channels, (height + 2, width + 2)).zero_()
+            self._concat([_Piece(picture)], padded[:, :, 1:-1, 1:-1])
             for layer in structure.encoder[:-1]:
                 x = self._layer(layer, x)
-            frame = self._layer(structure.encoder[-1], x, skip=frame)
+            frame = self._enlarged(structure.encoder[-1], x, 2, padded)
         return frame[:, : structure.used]
 
     def _block(self, block: Block, pieces: list[_Piece], scale: float) -> Tensor:
@@ -106,31 +125,7 @@ class Network:
         x = self._concat(pieces, _empty(pieces[0].image, block.inputs, size))
         for layer in block.layers:
             x = self._layer(layer, x)
-        x = block.last.convolution.without_bias(x, self._weights[block.last.weight])
-        # Each half of the channels is a row of the shuffled cell, and so two neighbouring pixels.
-        output, bias, half = (
-            _empty(x, block.outputs, size),
-            self._weights[block.last.bias],
-            2 * block.outputs,
-        )
-        line = size[1] * block.outputs
-        for row in range(2):
-            to = output.as_strided(
-                (len(x), half, *x.shape[2:]), (size[0] * line, 1, 2 * line, half), row * line
-            )
-            self._launch(
-                EPILOGUE,
-                (
-                    x.narrow(1, row * half, half),
-                    bias.narrow(0, row * half, half),
-                    None,
-                    None,
-                    None,
-                    to,
-                ),
-                1.0,
-            )
-        return output
+        return self._enlarged(block.last, x, 4)
 
     def _plus(self, base: Tensor | None, x: Tensor, gain: float) -> Tensor:
         """`base + gain * up(x)` in float32, in place."""

@@ -43,17 +43,13 @@ class Packing:
 
     def add(self, places: torch.Tensor) -> int:
         """Returns the tensor's position in what `unpack` gives. Filters get their channels last."""
-        stored = places.movedim(1, -1).contiguous() if places.ndim == 4 else places
-        view = stored.movedim(-1, 1) if places.ndim == 4 else stored
-        self._views.append(
-            (
-                view.shape,
-                torch.empty(stored.shape, device="meta")
-                .movedim(-1, min(1, view.ndim - 1))
-                .stride(),
-                self._length,
-            )
+        stored = (
+            places.movedim(1, -1).clone(memory_format=torch.contiguous_format)
+            if places.ndim == 4
+            else places
         )
+        strides = (stored.movedim(-1, 1) if places.ndim == 4 else stored).stride()
+        self._views.append((places.shape, strides, self._length))
         self._pieces.append(
             torch.nn.functional.pad(stored.flatten(), (0, -stored.numel() % _ALIGNMENT), value=-1)
         )

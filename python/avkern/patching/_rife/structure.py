@@ -8,6 +8,9 @@ Everything is channels last, with channel counts that suit tensor cores. In the 
 
 where I is the picture, E the encoder's output, F the flows, M the mask's logit, G the features that
 pass from block to block, and t the time. The first block takes no G, F or M; the last gives no G.
+
+A transposed 4 x 4 convolution of stride 2 becomes a plain 2 x 2 one, which cuDNN runs several times
+sooner. Each of its pixels holds a cell of the result, and the cells overhang it by half a cell.
 """
 
 from __future__ import annotations
@@ -41,9 +44,8 @@ class Layer(NamedTuple):
 
 class Block(NamedTuple):
     layers: tuple[Layer, ...]
-    last: Layer  # whose output is shuffled to twice the size
+    last: Layer  # in cells of 4 x 4
     inputs: int
-    outputs: int
     features: int
 
 
@@ -98,38 +100,42 @@ def _slope(part: nn.Module) -> float:
 
 
 def _layer(
-    packing: Packing,
-    weights: Weights,
-    convolution: Convolution,
-    slope: float,
-    inputs: Order = (),
-    outputs: Order = (),
+    packing: Packing, weights: Weights, convolution: Convolution, slope: float, inputs: Order = ()
 ) -> Layer:
     weight, bias = packing.places(convolution.weight), packing.places(str(convolution.bias))
-    is_transposed = convolution.function is torch.conv_transpose2d
     if inputs:
-        weight = packing.select(weight, int(not is_transposed), inputs)
-    if outputs:
-        weight, bias = (
-            packing.select(weight, int(is_transposed), outputs),
-            packing.select(bias, 0, outputs),
-        )
+        weight = packing.select(weight, 1, inputs)
     beta = convolution.weight.rsplit(".", 2)[0] + ".beta"
     gain = packing.add(packing.places(beta).flatten()) if beta in weights else None
     return Layer(convolution, packing.add(weight), packing.add(bias), gain, slope)
 
 
+def _in_cells(packing: Packing, convolution: Convolution, outputs: Order, shuffle: int) -> Layer:
+    """The transposed convolution and a pixel shuffle, with channels [row, column, output]."""
+    weight, bias = packing.places(convolution.weight), packing.places(str(convolution.bias))
+    if weight.shape[2:] != (4, 4) or convolution.settings != ((2, 2), (1, 1), (0, 0), 1, (1, 1)):
+        raise Skip(f"{convolution.weight} does not double the size as RIFE's does")
+    # The shuffle's row and column are p and q, the stride's a and b, and the new filter's y and x.
+    weight = packing.select(weight.view(len(weight), -1, shuffle, shuffle, 2, 2, 2, 2), 1, outputs)
+    weight = torch.einsum("icpqyaxb->apbqciyx", weight.flip(4, 6)).flatten(0, 4)
+    bias = packing.select(bias.view(-1, shuffle, shuffle), 0, outputs).permute(1, 2, 0)
+    plain = convolution._replace(function=torch.conv2d, settings=(1, 1))
+    return Layer(plain, packing.add(weight), packing.add(bias.repeat(2, 2, 1).flatten()), None, 1.0)
+
+
 def _encoder(
     packing: Packing, weights: Weights, part: nn.Module, encoded: int
 ) -> tuple[Layer, ...]:
+    """It takes and gives a frame with a margin of one pixel, which is the first layer's padding."""
     first, *middle, last = _convolutions("encode", part)
-    slope = _slope(part)
+    stride, padding, *rest = first.settings
+    if padding != (1, 1):
+        raise Skip("its encoder does not pad as RIFE's does")
+    first, slope = first._replace(settings=(stride, 0, *rest)), _slope(part)
     return (
-        _layer(
-            packing, weights, first, slope, inputs=_padded([*range(PICTURE), *[None] * encoded])
-        ),
+        _layer(packing, weights, first, slope, _padded([*range(PICTURE), *[None] * encoded])),
         *(_layer(packing, weights, x, slope) for x in middle),
-        _layer(packing, weights, last, 1.0, outputs=_padded([*[None] * PICTURE, *range(encoded)])),
+        _in_cells(packing, last, _padded([*[None] * PICTURE, *range(encoded)]), shuffle=1),
     )
 
 
@@ -162,9 +168,6 @@ def read(module: nn.Module, weights: Weights, encodes: bool) -> Structure:
             raise Skip(f"its part {path} lacks the pixel shuffle of RIFE 4.5 and later")
         inputs = _input_order(encoded, taken)
         outputs = _padded([*range(FLOWS + 1, FLOWS + 1 + given), *range(FLOWS + 1)])
-        shuffled = [
-            None if at is None else 4 * at + corner for corner in range(4) for at in outputs
-        ]
         layers = (
             _layer(packing, weights, first, _slope(part), inputs),
             *(_layer(packing, weights, x, _slope(part)) for x in middle),
@@ -172,9 +175,8 @@ def read(module: nn.Module, weights: Weights, encodes: bool) -> Structure:
         blocks.append(
             Block(
                 layers,
-                _layer(packing, weights, last, 1.0, outputs=shuffled),
+                _in_cells(packing, last, outputs, shuffle=2),
                 len(inputs),
-                len(outputs),
                 given,
             )
         )

@@ -1,4 +1,4 @@
-// What the kernels for any radius partial.
+// What the kernels for any radius share.
 //
 // A thread has a column of a few pixels. For one dx, a column of the other image that is 8 taller
 // pairs each of them with 9 values of dy. Neighbouring lanes take neighbouring columns, so loads

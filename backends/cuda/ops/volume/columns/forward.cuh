@@ -82,8 +82,8 @@ unsigned warps_for(const avk_call *call, const Items &items, int64_t channels) {
 template <typename Op, typename Traits>
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<typename Op::Forward>(call);
-    if (call->dtype == AVK_FLOAT64 || !fits_planes(op.one) || !fits_planes(op.two) ||
-        !fits_planes(op.output))
+    if (call->dtype == AVK_FLOAT64 || dilation_of(op) > 1 || !fits_planes(op.one) ||
+        !fits_planes(op.two) || !fits_planes(op.output))
         return false;
     const Items items(Extent(op.one, op.output), Traits::PIXELS);
     return items.count <= INT32_MAX - WARP;

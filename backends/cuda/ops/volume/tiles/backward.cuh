@@ -304,7 +304,8 @@ struct Tiles {
 template <typename Op>
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<typename Op::Backward>(call);
-    return fits_tiles(call, op.grad_output, {&op.one, &op.two, &op.grad_one, &op.grad_two});
+    return dilation_of(op) == 1 && op.grad_output.shape[1] == SIDE * SIDE &&
+           fits_tiles(call, op.grad_output, {&op.one, &op.two, &op.grad_one, &op.grad_two});
 }
 
 template <typename Op, bool ALIGNED, typename Traits>

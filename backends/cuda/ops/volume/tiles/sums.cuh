@@ -26,16 +26,32 @@ __device__ __forceinline__ void scale_sums(Sums &sums, float scale) {
         for (float &sum : run) sum *= scale;
 }
 
+// The kernels also serve radius 3, and store only the offsets within it.
+template <typename Desc>
+bool fits_forward(const avk_call *call, const Desc &op) {
+    return dilation_of(op) == 1 && op.output.shape[1] >= (SIDE - 2) * (SIDE - 2) &&
+           fits_tiles(call, op.output, {&op.one, &op.two});
+}
+
+// The output's plane for a row and a column of the tile's offsets; negative if it has none.
+__device__ __forceinline__ int plane_of(const Extent &e, int row, int dx) {
+    const unsigned side = e.side, margin = (SIDE - side) / 2, i = row - margin, j = dx - margin;
+    return i < side && j < side ? int(i * side + j) : -1;
+}
+
 template <int WIDTH, typename T>
 __device__ void store_by_run(const Forward<Planes<T>> &p, const Tile &tile, int warp_row,
                              const Sums &sums) {
     const ThreadCoord<WIDTH> coord;
     const int y = tile.top + coord.y, x = tile.left + coord.x;
-    if (!p.holds(y, x)) return;
-    T *to = p.output.at(tile.n, offset_row(warp_row, coord.y) * SIDE, y, x);
+    const int middle = plane_of(p, offset_row(warp_row, coord.y), RADIUS);
+    if (!p.holds(y, x) || middle < 0) return;
+    T *to = p.output.at(tile.n, 0, y, x);
 #pragma unroll
     for (int dx = 0; dx < SIDE; dx++)
-        Words<T, RUN, Reuse::NONE>::store(advance(to, dx, p.output.plane_bytes), sums[dx]);
+        if (dx % (SIDE - 1) || p.side == SIDE)
+            Words<T, RUN, Reuse::NONE>::store(
+                advance(to, middle + dx - RADIUS, p.output.plane_bytes), sums[dx]);
 }
 
 } // namespace avk::volume

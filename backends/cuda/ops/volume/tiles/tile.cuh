@@ -65,7 +65,7 @@ inline bool fits_tiles(const avk_call *call, const avk_tensor &volume,
                        std::initializer_list<const avk_tensor *> images) {
     for (const avk_tensor *image : images)
         if (!fits_planes(*image)) return false;
-    return call->dtype != AVK_FLOAT64 && volume.shape[1] == SIDE * SIDE && fits_planes(volume) &&
+    return call->dtype != AVK_FLOAT64 && volume.shape[1] <= SIDE * SIDE && fits_planes(volume) &&
            volume.shape[0] <= MAX_GRID_YZ && volume.shape[2] <= MAX_GRID_YZ * Centre<WARP>::HEIGHT;
 }
 

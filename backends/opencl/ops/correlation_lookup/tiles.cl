@@ -1,0 +1,107 @@
+// The dots of windows.cl, as a product of a tile's queries and the pixels of a box around their
+// windows. Scattered windows get several boxes, or are multiplied cell by cell.
+//
+// A group owns TILE_H x TILE_W queries, and stages DEPTH channels of them and of GROUP pixels at a
+// time. An item owns 8 queries by 4 pixels.
+
+#define QUERIES (TILE_H * TILE_W)
+#define DEPTH 16
+
+typedef struct {
+    uint members;
+    int2 low, size;
+} box;
+
+INLINE box next_box(const __local int2 *firsts, uint waiting, layout image, int side) {
+    const int2 leader = firsts[31 - clz(waiting & -waiting)];
+    int2 low = INT_MAX, high = INT_MIN;
+    uint members = 0;
+    for (int q = 0; q < QUERIES; q++)
+        if (waiting >> q & 1 && is_near(leader, firsts[q]))
+            members |= 1u << q, low = min(low, firsts[q]), high = max(high, firsts[q]);
+    low = max(low, 0);
+    const box b = {members, low,
+                   min(high + side + 1, (int2)((int)image.shape[3], (int)image.shape[2])) - low};
+    return b;
+}
+
+INLINE position query_of(position tile, int q) {
+    tile.y = tile.y * TILE_H + q / TILE_W, tile.x = tile.x * TILE_W + q % TILE_W;
+    return tile;
+}
+
+INLINE int2 place_of(box b, int pixel) {
+    return b.low + (int2)(pixel % b.size.x, pixel / b.size.x);
+}
+
+// Four channels of a pixel from `first` on, with zeros past the last.
+INLINE float4 load_channels(stack image, int pixel, int first, bool has_quads) {
+    if (has_quads) return first < image.planes ? load_quad(image.data + pixel + first) : 0;
+    float values[4];
+    FOR_UNROLLED(int c = 0; c < 4; c++)
+        values[c] = first + c < image.planes ? load(element(image, first + c, pixel)) : 0;
+    return pack(values);
+}
+
+TILED void multiply(TENSOR(one), LEVEL, int has_quads) {
+    __local float4 owns[DEPTH / 4][QUERIES], others[DEPTH / 4][GROUP];
+    __local int2 firsts[QUERIES];
+    const int item = get_local_id(0), height = one.shape[2], width = one.shape[3];
+    const position tile =
+        position_of(get_group_id(0), 1, CEIL_DIV(height, TILE_H), CEIL_DIV(width, TILE_W));
+    const position own = query_of(tile, item % QUERIES);
+    const bool exists = own.y < height && own.x < width;
+    const stack ones = STACK(one, tile.n), twos = STACK(level, tile.n);
+    if (item < QUERIES) firsts[item] = exists ? window_of(PASS_LEVEL, own).first : (int2)-256;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    uint waiting = 0;
+    for (int q = 0; q < QUERIES; q++) waiting |= (uint)meets(level, firsts[q], side) << q;
+
+    uint alone = 0;
+    while (waiting) {
+        const box b = next_box(firsts, waiting, level, side);
+        const int pixels = popcount(b.members) > 4 ? b.size.x * b.size.y : 0;
+        waiting &= ~b.members, alone |= pixels ? 0 : b.members;
+        for (int start = 0; start < pixels; start += GROUP) {
+            const int2 place = place_of(b, min(start + item, pixels - 1));
+            const int pixel = pixel_of(twos, place.y, place.x),
+                      own_pixel = exists ? pixel_of(ones, own.y, own.x) : 0;
+            float sums[8][4] = {{0}};
+            for (int first = 0; first < ones.planes; first += DEPTH) {
+                float4 next[DEPTH / 4];
+                FOR_UNROLLED(int k = 0; k < DEPTH / 4; k++)
+                    next[k] = load_channels(twos, pixel, first + 4 * k, has_quads);
+                const float4 next_own =
+                    load_channels(ones, own_pixel, first + item / QUERIES * 4, has_quads);
+                barrier(CLK_LOCAL_MEM_FENCE);
+                FOR_UNROLLED(int k = 0; k < DEPTH / 4; k++) others[k][item] = next[k];
+                owns[item / QUERIES][item % QUERIES] = next_own;
+                barrier(CLK_LOCAL_MEM_FENCE);
+                FOR_ROLLED(int k = 0; k < (start + item / 32 * 32 < pixels ? DEPTH / 4 : 0); k++) {
+                    float4 two[4];
+                    FOR_UNROLLED(int p = 0; p < 4; p++)
+                        two[p] = others[k][item / 32 * 32 + item / 4 % 8 + 8 * p];
+                    FOR_UNROLLED(int q = 0; q < 8; q++) {
+                        const float4 a = owns[k][4 * q + item % 4];
+                        FOR_UNROLLED(int p = 0; p < 4; p++)
+                            sums[q][p] = sums[q][p] + a.x * two[p].x + a.y * two[p].y +
+                                         a.z * two[p].z + a.w * two[p].w;
+                    }
+                }
+            }
+            FOR_UNROLLED(int p = 0; p < 4; p++) {
+                const int index = start + item / 32 * 32 + item / 4 % 8 + 8 * p;
+                FOR_UNROLLED(int i = 0; i < 8; i++) {
+                    const int q = 4 * i + item % 4;
+                    const int2 cell = place_of(b, index) - firsts[q];
+                    if (index < pixels && b.members >> q & 1 && within(cell.x, side + 1) &&
+                        within(cell.y, side + 1))
+                        *cell_of(PASS(cells), side, query_of(tile, q), cell) = sums[i][p];
+                }
+            }
+        }
+    }
+    for (int q = 0; q < QUERIES; q++)
+        for (int index = item; alone >> q & 1 && index < cells.shape[1]; index += GROUP)
+            multiply_cell(PASS(one), PASS_LEVEL, query_of(tile, q), firsts[q], index);
+}
