@@ -20,10 +20,11 @@ from torch.profiler import ProfilerActivity, profile
 import avkern
 
 sys.path.append(str(cases.ROOT / "tests"))
+import decoders
 import networks
 
 Call = Callable[[], torch.Tensor]
-HALF, FLOAT = torch.float16, torch.float32
+HALF, BFLOAT, FLOAT = torch.float16, torch.bfloat16, torch.float32
 
 
 class Row(NamedTuple):
@@ -32,7 +33,21 @@ class Row(NamedTuple):
     dtype: torch.dtype
     has_graph: bool = False
     size: tuple[int, int] = (1088, 1920)
+    batch: int = 1
+    trains: bool = False
+    baseline: bool = True  # whether the unpatched model fits in memory
 
+
+def _audio(make: Callable[[], tuple[torch.nn.Module, tuple[int, ...]]]) -> networks.Network:
+    """A decoder, which takes only the device and the type of the frames."""
+    model, shape = make()
+    latent = torch.randn(shape)
+    return networks.Network(
+        model, lambda model, first, _: functools.partial(model, latent.to(first))
+    )
+
+
+DAC, BIGVGAN = (functools.partial(_audio, make) for make in (decoders.dac, decoders.bigvgan))
 
 ROWS = [
     Row("RIFE 4.26, ComfyUI", networks.comfyui_rife, HALF, has_graph=True),
@@ -45,6 +60,12 @@ ROWS = [
     Row("M2M", networks.m2m, FLOAT),
     Row("AMT-S", networks.amt, FLOAT),
     Row("RAFT large", networks.raft, FLOAT),
+    Row("RAFT large, 4K", networks.raft, FLOAT, size=(2160, 3840), baseline=False),
+    Row("RAFT large, training", networks.raft, FLOAT, size=(368, 496), batch=6, trains=True),
+    Row("DAC decoder", DAC, FLOAT),
+    Row("DAC decoder", DAC, BFLOAT),
+    Row("DAC decoder, training", DAC, FLOAT, trains=True),
+    Row("BigVGAN", BIGVGAN, BFLOAT),
 ]
 
 
@@ -93,34 +114,45 @@ def decibels(result: torch.Tensor, truth: torch.Tensor) -> float:
     return -10 * math.log10(max((result.float().cpu() - truth).square().mean().item(), 1e-20))
 
 
+@torch.enable_grad()
+def training_step(model: torch.nn.Module, call: Call) -> torch.Tensor:
+    result = call()
+    torch.autograd.backward(result.square().mean())
+    model.zero_grad()
+    return result.detach()
+
+
 def time_row(row: Row, args: argparse.Namespace) -> dict[str, Any]:
     on_gpu = args.device == "cuda"
     network, dtype = row.build(), row.dtype if on_gpu else FLOAT
-    frames = networks.frames(row.size if on_gpu else (row.size[0] // 128 * 64, row.size[1] // 2))
+    size = row.size if on_gpu else (row.size[0] // 128 * 64, row.size[1] // 16 * 8)
+    frames = networks.frames(size, row.batch)
 
     def bound(change: Callable[[torch.nn.Module], object], dtype: torch.dtype = dtype) -> Call:
         model = copy.deepcopy(network.model).to(args.device, dtype)
         change(model)
-        return network.bind(model, *[x.to(args.device, dtype) for x in frames])
+        call = network.bind(model, *[x.to(args.device, dtype) for x in frames])
+        return functools.partial(training_step, model, call) if row.trains else call
 
     def without_tf32(call: Call) -> torch.Tensor:
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             return call().cpu()
 
-    forms: dict[str, Callable[[torch.nn.Module], object]] = {
-        "unpatched": id,
-        "patched": avkern.patch,
-    }
+    forms: dict[str, Callable[[torch.nn.Module], object]] = (
+        {"unpatched": id} if row.baseline else {}
+    )
+    forms["patched"] = avkern.patch
     if row.has_graph and on_gpu:
         forms["graph"] = functools.partial(avkern.patch, graph=True)
     if args.compile:
         forms["compiled"] = torch.nn.Module.compile
-    truth = without_tf32(bound(id, FLOAT))
+    truth = without_tf32(bound(id, FLOAT)) if row.baseline else None
     results: dict[str, Any] = {"model": row.name, "dtype": str(dtype).removeprefix("torch.")}
     for form, change in forms.items():
         call = bound(change)
-        found = measure(call, on_gpu, args.kernels and form == "patched")
-        results[form] = found | {"decibels": decibels(without_tf32(call), truth)}
+        results[form] = measure(call, on_gpu, args.kernels and form == "patched")
+        if truth is not None:
+            results[form]["decibels"] = decibels(without_tf32(call), truth)
         cells = "".join(f"{key:>14}{value:8.2f}" for key, value in results[form].items())
         print(f"{row.name:22}{results['dtype']:9}{form:10}{cells}", flush=True)
         del call

@@ -27,7 +27,9 @@
     X(resize_add)                                                                                  \
     X(conv_epilogue)                                                                               \
     X(correlation_lookup)                                                                          \
-    X(correlation_lookup_backward)
+    X(correlation_lookup_backward)                                                                 \
+    X(snake)                                                                                       \
+    X(snake_backward)
 
 #define AVK_OP_ID(name) AVK_OP_##name,
 typedef enum avk_op_id { AVK_FOR_EACH_OP(AVK_OP_ID) AVK_OP_COUNT } avk_op_id;

@@ -13,6 +13,10 @@ endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/avkern)
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
+# Python loads a shared library as it does a bundle, and Zig's linker crashes on -bundle.
+if(APPLE)
+  set(CMAKE_SHARED_MODULE_CREATE_C_FLAGS -shared)
+endif()
 add_library(avkern_python MODULE ${sources})
 target_compile_definitions(avkern_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(avkern_python PRIVATE avkern_static Python::Module)

@@ -5,6 +5,9 @@
         AVK_PARAMETER(beta, "C", .is_optional = 1), AVK_PARAMETER(up, "12", .is_optional = 1),     \
         AVK_PARAMETER(down, "12", .is_optional = 1)
 
+#define BIAS AVK_PARAMETER(bias, "C", .is_optional = 1)
+#define SCALARS {AVK_FLAG(linear_scale), AVK_INTEGER(causal, AVK_CAUSAL_NONE, AVK_CAUSAL_BOTH)}
+
 /* For each sample: 12 multiply-adds in each filter, and 4 instructions for each of two sines. */
 enum { FORWARD_COST = 32, BACKWARD_COST = 52 };
 
@@ -16,8 +19,8 @@ static double instructions(const void *desc) {
 
 AVK_DEFINE_OP(alias_free_snake) = {
     AVK_HEAD(alias_free_snake, linear_scale),
-    .operands = {INPUTS, AVK_OUTPUT(output, "N C T")},
-    .scalars = {AVK_FLAG(linear_scale)},
+    .operands = {INPUTS, BIAS, AVK_OUTPUT(output, "N C T")},
+    .scalars = SCALARS,
     .instructions = instructions,
 };
 
@@ -30,8 +33,8 @@ static double backward_instructions(const void *desc) {
 
 AVK_DEFINE_OP(alias_free_snake_backward) = {
     AVK_HEAD(alias_free_snake_backward, linear_scale),
-    .operands = {INPUTS, AVK_INPUT(grad_output, "N C T"), AVK_GRADIENT(input, "N C T"),
+    .operands = {INPUTS, AVK_INPUT(grad_output, "N C T"), BIAS, AVK_GRADIENT(input, "N C T"),
                  AVK_GRADIENT(alpha, "C"), AVK_GRADIENT(beta, "C")},
-    .scalars = {AVK_FLAG(linear_scale)},
+    .scalars = SCALARS,
     .instructions = backward_instructions,
 };

@@ -2,8 +2,13 @@
 #ifndef AVK_CORE_OPS_ALIAS_FREE_SNAKE_H
 #define AVK_CORE_OPS_ALIAS_FREE_SNAKE_H
 
-#define AVK_SNAKE_EPSILON 1e-9
+#include "core/ops/snake.h"
+
 #define AVK_SNAKE_TAPS 12
+
+/* For an avk_causal: a filter's tap k joins sample t and upsampled value 2t + k - its centre. */
+#define AVK_UP_CENTRE(causal) ((causal) == 2 ? 0 : 5)
+#define AVK_DOWN_CENTRE(causal) ((causal) == 0 ? 5 : 11)
 
 /* The default filter: a Kaiser-windowed sinc of cutoff 0.25 and half width 0.3, summing to 1. */
 #define AVK_KAISER_FILTER                                                                          \

@@ -19,6 +19,7 @@
 #include <avkern/ops/distance_transform.h>
 #include <avkern/ops/resize_add.h>
 #include <avkern/ops/sepconv.h>
+#include <avkern/ops/snake.h>
 #include <avkern/ops/softsplat.h>
 #include <avkern/ops/warp.h>
 #include <avkern/ops/warp_blend.h>

@@ -19,6 +19,7 @@ from avkern.ops.denoise_step import denoise_step
 from avkern.ops.distance_transform import distance_transform
 from avkern.ops.resize_add import resize_add
 from avkern.ops.sepconv import sepconv
+from avkern.ops.snake import snake
 from avkern.ops.softsplat import softsplat
 from avkern.ops.volume import correlation, costvol
 from avkern.ops.warp import warp
@@ -47,6 +48,7 @@ __all__ = [
     "distance_transform",
     "resize_add",
     "sepconv",
+    "snake",
     "softsplat",
     "use",
     "warp",

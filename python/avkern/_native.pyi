@@ -85,9 +85,21 @@ def bind_direct(
     """Hands over what `call_directly` needs, without which it declines everything."""
 
 def call_directly(
-    op: int, keeps_order: bool, inputs: tuple[Any, ...], scalars: tuple[Any, ...], /
+    op: int,
+    keeps_order: bool,
+    inputs: tuple[Any, ...],
+    scalars: tuple[Any, ...],
+    has_weights: bool,
+    /,
 ) -> Any:
-    """Allocates and computes an op's one output on the current GPU; None if it declines."""
+    """Allocates and computes an op's one output on the current GPU; None if it declines.
+
+    With `has_weights`, the inputs after the first are a module's vectors, in any shape, and a call
+    that would raise is declined.
+    """
+
+def held(root: object, methods: tuple[Any, ...], digests: tuple[Any, ...], /) -> list[Any] | None:
+    """A module's tensors, if it is just as `patching._snapshot` has recorded."""
 
 def view(capsule: object, /) -> _View:
     """What a DLPack capsule holds, valid while it lives. An unknown type is 0."""

@@ -20,6 +20,7 @@ class Operand(NamedTuple):
     is_optional: bool
     type_rule: int
     gradient_of: str | None
+    is_late: bool  # added after the op's first release
 
     @property
     def least_shape(self) -> tuple[int, ...]:
@@ -75,7 +76,8 @@ class Op:
         scalars = [*scalars, *((name, True, False) for name, _, _ in choices)]
         scalars += [("keep_layout", True, True)] * self.takes_layout
         self.scalars = tuple((name, is_integer) for name, is_integer, _ in scalars)
-        # An operator takes the scalars of the op's first release first, and the others last.
+        # An operator takes the arguments of the op's first release first, and the others last.
+        self.early_inputs = sum(not operand.is_late for operand in self.inputs)
         self.early = tuple(i for i, (_, _, is_late) in enumerate(scalars) if not is_late)
         self.late = tuple(i for i, (_, _, is_late) in enumerate(scalars) if is_late)
 

@@ -3,6 +3,8 @@
  * Python adds one of host time. Anything else is declined, and left to avkern.torch. */
 #include "native.h"
 
+#include <string.h>
+
 static struct {
     PyObject *is_grad_enabled, *current_device, *current_stream, *context_at;
     PyObject *empty_strided, *empty_like, *workspace;
@@ -51,14 +53,34 @@ static bool find_context_and_stream(op_call *call) {
     return !PyErr_Occurred();
 }
 
+/* A module's weights, such as [1, C, 1], become vectors. False unless they have the data's type. */
+static bool take_as_vectors(op_call *call, int count) {
+    for (int index = 1; index < count; index++) {
+        avk_tensor *weight = operand_of(call, index);
+        if (weight->dtype == AVK_ABSENT) continue;
+        if (weight->dtype != operand_of(call, 0)->dtype || weight->rank > AVK_MAX_RANK)
+            return false;
+        int rank = 0;
+        for (int d = 0; d < weight->rank; d++) {
+            if (weight->shape[d] == 1) continue;
+            weight->shape[rank] = weight->shape[d];
+            weight->strides[rank++] = weight->strides[d];
+        }
+        weight->rank = rank;
+    }
+    return true;
+}
+
 static PyObject *allocate(op_call *call, PyObject *inputs, bool keeps_order) {
     avk_output_shape shape = {.size = sizeof shape};
     if (!succeeded(avk_query_shape(call->op, call->desc, call->choices, (int)PyTuple_Size(inputs),
                                    &shape)))
         return NULL;
     PyObject *like = PyTuple_GetItem(inputs, shape.like);
-    if (keeps_order) return PyObject_CallFunctionObjArgs(hooks.empty_like, like, NULL);
     const avk_tensor dense = avk_host_tensor(NULL, AVK_FLOAT32, shape.rank, shape.sizes);
+    const int64_t *strides = operand_of(call, shape.like)->strides;
+    if (keeps_order && memcmp(strides, dense.strides, sizeof *strides * (size_t)dense.rank) != 0)
+        return PyObject_CallFunctionObjArgs(hooks.empty_like, like, NULL);
     return PyObject_CallFunction(hooks.empty_strided, "NNN", tuple_of(dense.shape, dense.rank),
                                  tuple_of(dense.strides, dense.rank),
                                  PyObject_GetAttr(like, hooks.dtype));
@@ -66,23 +88,28 @@ static PyObject *allocate(op_call *call, PyObject *inputs, bool keeps_order) {
 
 PyObject *native_call_directly(PyObject *Py_UNUSED(module), PyObject *const *args,
                                Py_ssize_t count) {
-    enum { OP, KEEPS_ORDER, INPUTS, SCALARS, COUNT };
+    enum { OP, KEEPS_ORDER, INPUTS, SCALARS, HAS_WEIGHTS, COUNT };
     if (count != COUNT) return PyErr_Format(PyExc_TypeError, "expected %d arguments", COUNT);
     PyObject *inputs = args[INPUTS];
     const int ordinal = hooks.workspace ? locate(inputs) : NOWHERE;
     if (ordinal < 0 || needs_gradient(inputs) || !is_current(ordinal))
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 
+    const bool has_weights = args[HAS_WEIGHTS] == Py_True;
     op_call call;
     PyObject *result = NULL;
     if (begin_call(&call, args[OP], ordinal, inputs, args[SCALARS]) &&
+        (!has_weights || take_as_vectors(&call, (int)PyTuple_Size(inputs))) &&
         find_context_and_stream(&call))
         result = allocate(&call, inputs, args[KEEPS_ORDER] == Py_True);
     if (result && read_operand(&call, (int)PyTuple_Size(inputs), result) &&
         finish_call(&call, hooks.workspace))
         return result;
     Py_XDECREF(result);
-    if (!PyErr_ExceptionMatches(PyExc_TypeError)) return NULL;
-    PyErr_Clear(); /* autocast may yet mend the types */
+    /* Autocast may yet mend the types, and a module has its own code for any other call. */
+    if (PyErr_Occurred() &&
+        !PyErr_ExceptionMatches(has_weights ? PyExc_Exception : PyExc_TypeError))
+        return NULL;
+    PyErr_Clear();
     return Py_NewRef(Py_None);
 }

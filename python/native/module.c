@@ -70,10 +70,11 @@ static PyObject *list_operands(const avk_op *op) {
     PyObject *list = PyList_New(0);
     const avk_operand *operand;
     for (int index = 0; list && (operand = avk_operand_at(op, index)); index++)
-        append(&list, Py_BuildValue("ssNNLz", operand->name, operand->shape,
+        append(&list, Py_BuildValue("ssNNLzN", operand->name, operand->shape,
                                     PyBool_FromLong(operand->is_output),
                                     PyBool_FromLong(operand->is_optional),
-                                    (long long)operand->type_rule, operand->gradient_of));
+                                    (long long)operand->type_rule, operand->gradient_of,
+                                    PyBool_FromLong(operand->offset >= op->first_desc_size)));
     return list;
 }
 
@@ -143,6 +144,7 @@ static PyMethodDef methods[] = {
     {"locate", native_locate, METH_O, NULL},
     {"bind_direct", native_bind_direct, METH_VARARGS, NULL},
     {"call_directly", (PyCFunction)(void (*)(void))native_call_directly, METH_FASTCALL, NULL},
+    {"held", (PyCFunction)(void (*)(void))native_held, METH_FASTCALL, NULL},
     {"view", native_view, METH_O, NULL},
     {"allocate", native_allocate, METH_VARARGS, NULL},
     {"export", native_export, METH_VARARGS, NULL},

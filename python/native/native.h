@@ -27,6 +27,9 @@ avk_context *context_of(PyObject *capsule);
 /* As in _native.pyi, with NOWHERE for None and for an exception. */
 int locate(PyObject *tensors);
 
+/* Whether it is a Tensor or a Parameter, and of no subclass. Raises nothing. */
+bool is_ordinary_tensor(PyObject *object);
+
 /* Reads all of a PyTorch tensor but where it lives; a type that the library lacks is AVK_ABSENT. */
 bool read_torch_tensor(PyObject *object, avk_tensor *tensor);
 
@@ -55,6 +58,7 @@ PyObject *native_bind_torch(PyObject *module, PyObject *args);
 PyObject *native_locate(PyObject *module, PyObject *tensors);
 PyObject *native_bind_direct(PyObject *module, PyObject *args);
 PyObject *native_call_directly(PyObject *module, PyObject *const *args, Py_ssize_t count);
+PyObject *native_held(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *native_view(PyObject *module, PyObject *capsule);
 PyObject *native_allocate(PyObject *module, PyObject *args);
 PyObject *native_export(PyObject *module, PyObject *args);

@@ -49,11 +49,14 @@ static bool describe(PyObject *object, dl_tensor *tensor) {
     return false;
 }
 
+bool is_ordinary_tensor(PyObject *object) {
+    const PyObject *type = (PyObject *)Py_TYPE(object);
+    return type == torch.tensor_type || type == torch.parameter_type;
+}
+
 /* NOWHERE, perhaps with an exception, unless it is an ordinary tensor that the library can read. */
 static int ordinal_of(PyObject *object) {
-    const PyObject *type = (PyObject *)Py_TYPE(object);
-    if (type != torch.tensor_type && type != torch.parameter_type) return NOWHERE;
-    if (!is_false(call_method(object, torch.is_neg))) return NOWHERE;
+    if (!is_ordinary_tensor(object) || !is_false(call_method(object, torch.is_neg))) return NOWHERE;
 
     dl_tensor tensor;
     if (describe(object, &tensor) && tensor.data &&

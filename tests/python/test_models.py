@@ -31,7 +31,7 @@ def test_the_vocoder_of_qwen_omni(device, tmp_path):
         torch.nn.init.normal_(parameter, std=0.1)
     patched = copy.deepcopy(original)
     report = avkern.patch(patched)
-    assert (len(report.patched), report.skipped) == (13, {})
+    assert (len(report.patched), report.skipped) == (15, {})
 
     patched.save_pretrained(tmp_path)
     loaded = type(original).from_pretrained(tmp_path)

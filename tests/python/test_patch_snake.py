@@ -164,7 +164,8 @@ LOOK_ALIKES = {
     "no downsampling": (lambda: AliasFree(Snake(CHANNELS), Up()), "another function"),
     "8 taps": (lambda: AliasFree(Snake(CHANNELS), Down(taps=8)), "8 and 12 taps"),
     "failing": (lambda: Failing(Snake(CHANNELS)), "raised ValueError: too short"),
-    "bare": (lambda: Snake(CHANNELS), "not a Snake between two resampling filters"),
+    "a plain Snake with a clamp": (lambda: Clamped(CHANNELS), "it calls clamp"),
+    "a plain Snake with a detach": (lambda: Detached(CHANNELS), "its gradient for argument 1"),
     "trained filter": (
         lambda: changed(lambda m: m.before.filter.requires_grad_()),
         "filters are trained",
@@ -182,11 +183,11 @@ def test_look_alikes_are_skipped_with_the_reason(make, reason):
     module, x = make(), torch.randn(2, CHANNELS, 20)
     expected, kind, stream = module(x), type(module), torch.get_rng_state()
     report = avkern.patch(module)
-    assert not report.patched
+    assert report.patched in ({}, {"curve": "snake"})
     assert reason in report.skipped[""]
     assert type(module) is kind
     assert torch.equal(torch.get_rng_state(), stream)
-    assert torch.equal(module(x), expected)
+    assert_near(module(x), expected)
 
 
 def test_an_argument_that_avkern_does_not_know_reaches_the_original():

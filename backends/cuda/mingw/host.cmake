@@ -27,7 +27,7 @@ set(host_flags
   -nostdlibinc -stdlib++-isystem${cxx_headers} -stdlib++-isystem${cxx_headers}/x86_64-w64-mingw32
   -stdlib++-isystem${cxx_headers}/backward -idirafter${sysroot}/usr/include
   -I${CMAKE_CURRENT_LIST_DIR}/include -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include
-  -include ${cuda_registration})
+  -include ${CMAKE_CURRENT_LIST_DIR}/include/intrinsics.h -include ${cuda_registration})
 
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/cuda-host)
 set(host_objects "")

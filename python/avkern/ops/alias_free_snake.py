@@ -1,8 +1,11 @@
 """BigVGAN's anti-aliased activation."""
 
-from avkern._dispatch import Array, call, declare, flag
+from typing import Literal
+
+from avkern._dispatch import Array, call, choice, declare, flag
 
 _OP = declare("alias_free_snake")
+CAUSAL = ("none", "down", "both")  # in the order of avk_causal
 
 
 def alias_free_snake(
@@ -12,7 +15,9 @@ def alias_free_snake(
     up: Array | None = None,
     down: Array | None = None,
     logscale: bool = True,
+    causal: Literal["none", "down", "both"] = "none",
     *,
+    bias: Array | None = None,
     keep_layout: bool = False,
 ) -> Array:
     """BigVGAN's anti-aliased activation, with gradients for `x`, `alpha` and `beta`.
@@ -27,9 +32,12 @@ def alias_free_snake(
         up: The `[12]` taps of the upsampling filter; by default the standard Kaiser filter.
         down: The same for downsampling.
         logscale: Whether a and b are `exp(alpha)` and `exp(beta)`, or the values as they are.
+        causal: Which filters look only backward. With "both", `x` is 0 before the row.
+        bias: `[C]`, added to `x` first, as a convolution's is. It has no gradient.
         keep_layout: Whether the result takes the first argument's memory order, not row-major.
 
     Returns:
         `[N, C, T]`.
     """
-    return call(_OP, (x, alpha, beta, up, down), flag(not logscale), flag(keep_layout))
+    form = choice(_OP, "causal", causal, CAUSAL)
+    return call(_OP, (x, alpha, beta, up, down, bias), flag(not logscale), form, flag(keep_layout))

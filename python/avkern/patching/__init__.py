@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from torch import nn
 
-from . import _balancer, _chain, _lookup, _rife, _snake, _warp
+from . import _balancer, _chain, _lookup, _residual, _rife, _snake, _warp
 from ._family import Family, Skip
 from ._rebind import Rebinding
+from ._replace import BuiltIn
 from ._snapshot import dotted
 
 __all__ = ["PatchReport", "patch", "unpatch"]
@@ -16,13 +17,15 @@ _REBINDING = Rebinding([_warp.SUBSTITUTION, _lookup.SUBSTITUTION], [_lookup.REWR
 # The first that takes a module has it.
 _FAMILIES: tuple[Family, ...] = (
     _snake.FAMILY,
+    _snake.PLAIN,
     _balancer.FAMILY,
     _rife.FAMILY,
     _chain.FAMILY,
     _REBINDING,
 )
 _GRAPHED: dict[Family, Family] = {_rife.FAMILY: _rife.GRAPHED}
-_ALL = (*_FAMILIES, *_GRAPHED.values())
+_BEFORE_PARTS = (*_FAMILIES, *_GRAPHED.values())
+_ALL = (*_BEFORE_PARTS, _residual.FAMILY)
 
 
 class PatchReport:
@@ -106,7 +109,7 @@ class _Walk:
         if id(module) in self._seen:
             return
         self._seen.add(id(module))
-        owner = next((family for family in _ALL if family.is_patched(module)), None)
+        owner = next((family for family in _BEFORE_PARTS if family.is_patched(module)), None)
         if owner in self._variants:
             owner.restore(module)
             owner = None
@@ -114,22 +117,31 @@ class _Walk:
             self._variants.get(family, family) for family in _FAMILIES if family.resembles(module)
         )
         for family in [owner] if owner else resembled:
-            try:
-                family.apply(module)
-            except Skip as reason:
-                if owner or family not in refused:
-                    self._report.skipped.setdefault(name, str(reason))
-                refused += (family,)
-            else:
+            if self._try(family, name, module, is_told=bool(owner) or family not in refused):
                 owner = family
-                if family.takes_parts:  # otherwise the reason says what it has missed
-                    self._report.skipped.pop(name, None)
-                self._report.patched[name] = family.describe(module)
-                self._report._changes.append((family, module))
                 break
-        if not (owner and owner.takes_parts):
-            for child_name, child in module.named_children():
-                self.visit(dotted(name, child_name), child, refused)
+            refused += (family,)
+        if isinstance(module, BuiltIn) or (owner and owner.takes_parts):
+            return
+        for child_name, child in module.named_children():
+            self.visit(dotted(name, child_name), child, refused)
+        if not owner and (
+            _residual.FAMILY.is_patched(module) or _residual.FAMILY.resembles(module)
+        ):
+            self._try(_residual.FAMILY, name, module, is_told=True)
+
+    def _try(self, family: Family, name: str, module: nn.Module, *, is_told: bool) -> bool:
+        try:
+            family.apply(module)
+        except Skip as reason:
+            if is_told:
+                self._report.skipped.setdefault(name, str(reason))
+            return False
+        if family.takes_parts:  # otherwise the reason says what it has missed
+            self._report.skipped.pop(name, None)
+        self._report.patched[name] = family.describe(module)
+        self._report._changes.append((family, module))
+        return True
 
 
 def _require_module(function: str, model: object) -> None:

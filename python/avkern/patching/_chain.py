@@ -18,7 +18,7 @@ from avkern.torch._compute import Launcher
 
 from ._convolution import CONVOLUTIONS, EPILOGUE, Convolution, drawn
 from ._family import Skip
-from ._replace import Plan, Replacement, parameters
+from ._replace import Plan, Replacement, sole_argument
 from ._serving import is_unwatched
 from ._snapshot import Weights, dotted, own_tensors, tensors
 from ._trial import Mismatch, NoThresholds, compare, real, stand_in
@@ -119,9 +119,7 @@ class _Chain:
 
 
 def _recognise(module: nn.Module, weights: Weights, generator: torch.Generator) -> Plan:
-    named = list(parameters(module).values())
-    if not named or any(p.default is p.empty for p in named[1:]):
-        raise Skip("its forward does not take just one tensor")
+    takes = sole_argument(module)
     steps, values = _steps(module), drawn(weights, generator)
     first = next(part for _, part in _parts("", module) if isinstance(part, CONVOLUTIONS))
     x = torch.randn(2, first.in_channels, _SIDE, _SIDE + 3, generator=generator)
@@ -136,7 +134,7 @@ def _recognise(module: nn.Module, weights: Weights, generator: torch.Generator) 
     )
     with NoThresholds():
         stand_in(module, values).forward(x)
-    return Plan(chain.run, (named[0].name,), has_gradients=False)
+    return Plan(chain.run, takes, has_gradients=False)
 
 
 FAMILY = Replacement(_NAME, _resembles, _recognise)

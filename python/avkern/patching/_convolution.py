@@ -31,8 +31,9 @@ class Convolution(NamedTuple):
         zeros, other = part.padding, None
         if part.padding_mode != "zeros":
             zeros, other = 0, (tuple(part._reversed_padding_repeated_twice), part.padding_mode)
+        function = torch.conv1d if isinstance(part, nn.Conv1d) else torch.conv2d
         return Convolution(
-            *names, torch.conv2d, (part.stride, zeros, part.dilation, part.groups), other
+            *names, function, (part.stride, zeros, part.dilation, part.groups), other
         )
 
     def without_bias(self, x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
@@ -45,7 +46,7 @@ def drawn(weights: Weights, generator: torch.Generator) -> Weights:
     """Random tensors in place of a network's own, under which its values keep their size."""
 
     def draw(tensor: torch.Tensor) -> torch.Tensor:
-        is_filter = tensor.ndim == 4 and tensor.shape[0] > 1
+        is_filter = tensor.ndim >= 3 and tensor.shape[0] > 1
         size = (6 / tensor.shape[1:].numel()) ** 0.5 if is_filter else 0.4
         return torch.empty(tensor.shape, dtype=torch.float32).uniform_(
             -size, size, generator=generator

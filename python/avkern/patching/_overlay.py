@@ -9,6 +9,7 @@ from __future__ import annotations
 import dis
 import functools
 import inspect
+import re
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -73,6 +74,37 @@ def globals_of(function: Any) -> list[Any]:
     """The model's own functions and classes that a copy of this function would look up."""
     values = [function.__globals__.get(name) for name in _global_names(function.__code__) or ()]
     return [value for value in values if is_models_own(value)]
+
+
+def _reached(kind: type) -> list[Any]:
+    """The class's methods, and the functions that they call by name, TorchScript's among them."""
+    found = [
+        inspect.unwrap(method) for base in kind.__mro__ for method in methods_of(base).values()
+    ]
+    for caller in filter(inspect.isfunction, found):  # as it grows
+        for name in caller.__code__.co_names:
+            value = caller.__globals__.get(name)
+            if inspect.isfunction(value) and is_models_own(value):
+                value = inspect.unwrap(value)
+            elif not isinstance(value, torch.ScriptFunction):
+                continue
+            if not any(value is known for known in found):
+                found.append(value)
+    return found
+
+
+@functools.cache
+def scripted_operators(kind: type) -> set[str]:
+    """The operators that it calls through TorchScript, where no torch function mode sees them."""
+    scripts = [x for x in _reached(kind) if isinstance(x, torch.ScriptFunction)]
+    return {name for x in scripts for name in re.findall(r"aten::(\w+)", str(x.inlined_graph))}
+
+
+@functools.cache
+def names_in(kind: type) -> set[str]:
+    """The globals, attributes and operators that its code names."""
+    plain = filter(inspect.isfunction, _reached(kind))
+    return scripted_operators(kind).union(*(x.__code__.co_names for x in plain))
 
 
 def methods_of(kind: type) -> dict[str, Any]:

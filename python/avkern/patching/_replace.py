@@ -13,14 +13,21 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
+import operator
 import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
-from torch.compiler import is_compiling
+from torch._C import _is_any_autocast_enabled
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling, is_dynamo_compiling
 from torch.nn.utils.parametrize import is_parametrized
+
+from avkern._devices import why_unserved
+from avkern._native import call_directly
+from avkern._table import Op, Scalars
 
 from ._family import Skip
 from ._higher_order import with_higher_orders
@@ -28,7 +35,18 @@ from ._serving import is_ordinary, is_transformed, serves
 from ._snapshot import Snapshot, Weights, has_global_hooks, interference, overrides, tensors
 from ._trial import stand_in, trial
 
-PROOF = "_avkern_proof"
+PROOF, PLAN = "_avkern_proof", "_avkern_plan"
+
+
+class Direct(NamedTuple):
+    """One call that does what a plan's `run` does, for a single argument of the weights' type.
+
+    It spares a GPU's host most of the Python, outside training and autocast.
+    """
+
+    op: Op
+    weights: tuple[str | None, ...]  # the op's other inputs, which are all vectors
+    scalars: Scalars
 
 
 class Plan(NamedTuple):
@@ -47,6 +65,7 @@ class Plan(NamedTuple):
     """
     has_gradients: bool
     """Whether `run` returns one tensor that autograd follows. If not, training runs `forward`."""
+    direct: Direct | None = None
 
 
 _REPLACEMENTS: dict[str, Replacement] = {}
@@ -66,8 +85,8 @@ class Replacement:
     """
     unwatched: frozenset[str] = frozenset()
     """Attributes, of any part, that do not change the result: caches, and switches of kernel."""
-
-    takes_parts: ClassVar[bool] = True
+    takes_parts: bool = True
+    """If not, the parts are patched first, and their stand-ins have their plans under `PLAN`."""
 
     def __post_init__(self) -> None:
         _REPLACEMENTS[self.name] = self
@@ -91,6 +110,11 @@ class Replacement:
                 raise Skip(f"its tensor {name} is a {type(tensor).__name__}")
         with trial() as generator:
             blank = stand_in(module, {})
+            for path, part in module.named_modules():
+                if path and isinstance(vars(part).get(PROOF), Proof) and not self.takes_parts:
+                    if isinstance(reason := vars(part)[PROOF].snapshot.inspect(part), str):
+                        raise Skip(f"its part {path} runs in plain PyTorch: {reason}")
+                    vars(blank.get_submodule(path))[PLAN] = vars(part)[PROOF].plan
             return Proof(self, module, blank, self.recognise(blank, weights, generator))
 
     def apply(self, module: nn.Module) -> None:
@@ -159,6 +183,14 @@ def parameters(module: nn.Module) -> dict[str, inspect.Parameter]:
     return {p.name: p for p in rest if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
 
+def sole_argument(module: nn.Module) -> tuple[str]:
+    """`Plan.takes`, for a module that is called with one tensor."""
+    named = list(parameters(module).values())
+    if not named or any(p.default is p.empty for p in named[1:]):
+        raise Skip("its forward does not take just one tensor")
+    return (named[0].name,)
+
+
 class Proof:
     """A plan, with the state of the module in which it passed the trial."""
 
@@ -170,6 +202,9 @@ class Proof:
         named = parameters(module).values()
         self._positional = tuple(p.name for p in named if p.kind != p.KEYWORD_ONLY)
         self._defaults = {p.name: p.default for p in named if p.default is not p.empty}
+        if plan.direct:
+            places = [*self.snapshot.names, None].index
+            self._operands = operator.itemgetter(-1, *map(places, plan.direct.weights))
 
     def __deepcopy__(self, memo: object) -> Proof:
         return self
@@ -198,6 +233,22 @@ class Proof:
 
     def attempt(self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The result of the call by the fast path, or NotImplemented."""
+        direct = self.plan.direct
+        if (
+            direct
+            and not is_dynamo_compiling()
+            and len(args) == 1
+            and type(args[0]) is torch.Tensor
+            and args[0].is_cuda
+            and not why_unserved(args[0].get_device())
+            and not (kwargs or forward_ad._current_level >= 0 or _is_any_autocast_enabled())
+            and (held := self.snapshot.held(module))
+        ):
+            op, _, scalars = direct
+            operands = self._operands((*held, None, args[0]))
+            result = call_directly(op.index, scalars[-1] == 1, operands, scalars, True)
+            if result is not None:
+                return result
         arguments = self._arguments(args, kwargs)
         if arguments is None or not isinstance(arguments[0], torch.Tensor):
             return NotImplemented

@@ -1,8 +1,8 @@
-"""The alias-free Snake activation of BigVGAN and its copies.
+"""The Snake activation of audio codecs, and its alias-free forms in BigVGAN and its copies.
 
 The copies share no class and few attribute names, so a module is known by what it holds: one or two
-vectors with a value for each channel, and the filters. Which vector is alpha, which filter
-upsamples, and whether the vectors are logarithms, is found by running it.
+vectors with a value for each channel, and perhaps filters. Which vector is alpha, which filter
+upsamples, whether the vectors are logarithms and which filters are causal is found by running it.
 """
 
 from __future__ import annotations
@@ -10,26 +10,28 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
 import avkern
+from avkern._table import OPS
+from avkern.ops.alias_free_snake import CAUSAL
 
 from ._family import Skip
-from ._replace import Plan, Replacement, _new, parameters
-from ._snapshot import Weights, tensors
-from ._trial import Mismatch, NoThresholds, compare, real, stand_in
+from ._overlay import names_in, scripted_operators
+from ._replace import Direct, Plan, Replacement, _new, sole_argument
+from ._snapshot import Weights, dotted, own_tensors, tensors
+from ._trial import Mismatch, NoThresholds, compare, real, refuse_threshold, stand_in
 
-_NAME = "alias_free_snake"
 _TAPS = 12
 _MOST_TENSORS = 8  # an activation has four; a module with a few more is still reported
 _TYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 
 # The size of a, the size of b, the length of a row, and whether the module is in training mode.
-# A b near 0 exposes another epsilon. Rows of 9 have a sample that neither end's padding reaches.
-_ROUNDS = ((1, 1, 9, False), (-1, -1, 12, True), (1e4, 1e4, 9, False), (1e-9, 1e-9, 9, False))
+# A b near 0 exposes another epsilon. Rows of 25 have samples that neither end's padding reaches.
+_ROUNDS = ((1, 1, 9, False), (-1, -1, 25, True), (1e4, 1e4, 9, False), (1e-9, 1e-9, 9, False))
 
 
 class Layout(NamedTuple):
@@ -46,34 +48,62 @@ _new_patched = _new
 
 
 @dataclasses.dataclass(frozen=True)
-class _Fused:
-    """Where a module keeps the arguments of `alias_free_snake`, and what type it returns."""
+class Reading:
+    """Where a module keeps the arguments of its activation, and what type it returns."""
 
     alpha: str
     beta: str | None
-    up: str
-    down: str
     logscale: bool
+    filters: tuple[str, ...] = ()  # up and down
+    causal: Any = "none"
     promotes: bool = False  # whether weights wider than the data widen the result
     autocasts: bool = False  # whether the result has autocast's type, as a convolution's does
 
-    def run(self, weights: Weights, x: torch.Tensor) -> torch.Tensor:
-        alpha, up, down = weights[self.alpha], weights[self.up], weights[self.down]
-        dtype, kind = x.dtype, x.device.type
+    @property
+    def function(self) -> str:
+        return "alias_free_snake" if self.filters else "snake"
+
+    def under(self, path: str) -> Reading:
+        """The same, for the weights of a module that has this one at `path`."""
+        return dataclasses.replace(
+            self,
+            alpha=dotted(path, self.alpha),
+            beta=self.beta and dotted(path, self.beta),
+            filters=tuple(dotted(path, name) for name in self.filters),
+        )
+
+    def direct(self) -> Direct:
+        scalars = (CAUSAL.index(self.causal), 0) if self.filters else (1,)
+        weights = self.alpha, self.beta, *self.filters, None
+        return Direct(OPS[self.function], weights, (int(not self.logscale), *scalars))
+
+    def compute(self, weights: Weights, x: torch.Tensor, bias: torch.Tensor | None = None) -> Any:
+        alpha = _vector(weights[self.alpha], x)
+        beta = None if self.beta is None else _vector(weights[self.beta], x)
+        if not self.filters:
+            return avkern.snake(x, alpha, beta, self.logscale, bias=bias, keep_layout=True)
+        up, down = _vector(weights[self.filters[0]], x), _vector(weights[self.filters[1]], x)
+        return avkern.alias_free_snake(
+            x, alpha, beta, up, down, self.logscale, self.causal, bias=bias
+        )
+
+    def __call__(self, weights: Weights, x: torch.Tensor) -> Any:
+        alpha, dtype, kind = weights[self.alpha], x.dtype, x.device.type
         if x.ndim != 3 or alpha.numel() not in (1, x.shape[1]) or dtype not in _TYPES:
-            return NotImplemented  # type: ignore[no-any-return]
-        if (up.requires_grad or down.requires_grad) and torch.is_grad_enabled():
-            return NotImplemented  # type: ignore[no-any-return]
-        if self.autocasts and torch.is_autocast_enabled(kind) and dtype != torch.float64:
+            return NotImplemented
+        for name in self.filters:
+            if weights[name].requires_grad and torch.is_grad_enabled():
+                return NotImplemented
+        is_cast = torch.is_autocast_enabled(kind) and dtype != torch.float64
+        if self.autocasts and is_cast:
             dtype = torch.get_autocast_dtype(kind)
         elif self.promotes and alpha.dtype != dtype:
             dtype = torch.promote_types(dtype, alpha.dtype)
+        if is_cast and not self.autocasts and dtype.itemsize == 2:
+            return NotImplemented  # on a GPU, autocast widens some ways to write a square
         if dtype != x.dtype:
             x = x.to(torch.promote_types(dtype, x.dtype))
-        beta = None if self.beta is None else _vector(weights[self.beta], x)
-        y = avkern.alias_free_snake(
-            x, _vector(alpha, x), beta, _vector(up, x), _vector(down, x), self.logscale
-        )
+        y = self.compute(weights, x)
         return y if y.dtype == dtype else y.to(dtype)
 
 
@@ -111,46 +141,75 @@ def _roles(weights: Weights) -> tuple[list[str], list[str]] | None:
     return rates, filters
 
 
-def _resembles(module: nn.Module) -> bool:
-    if "snake" in type(module).__name__.lower() and module._parameters:
-        return True
+def _resembles_alias_free(module: nn.Module) -> bool:
     weights = dict(itertools.islice(tensors(module), _MOST_TENSORS + 1))
     return len(weights) <= _MOST_TENSORS and _roles(weights) is not None
 
 
-def _recognise(module: nn.Module, weights: Weights, generator: torch.Generator) -> Plan:
+def _resembles_plain(module: nn.Module) -> bool:
+    own = own_tensors(module)
+    if not own or "snake" in type(module).__name__.lower():
+        return bool(own)
+    if len(own) > 2 or module._modules:
+        return False
+    return len({"sin", "cos"} & names_in(type(module))) == 1  # an embedding has both
+
+
+def _recognise_plain(module: nn.Module, weights: Weights, generator: torch.Generator) -> Plan:
+    rates = sorted(own_tensors(module), key=lambda name: "beta" in name)[:2]
+    _require_only(rates, weights, "the parameters of a Snake")
+    if any(weights[name].numel() != max(weights[name].shape, default=1) for name in rates):
+        raise Skip("its parameters are not one value for each channel")
+    return _prove(module, weights, generator, rates, [])
+
+
+def _recognise_alias_free(module: nn.Module, weights: Weights, generator: torch.Generator) -> Plan:
     roles = _roles(weights)
     if roles is None:
         raise Skip("it is not a Snake between two resampling filters")
     rates, filters = roles
-    for name in weights:
-        if name not in rates + filters:
-            raise Skip(f"it holds {name} besides a Snake and its filters")
+    _require_only(rates + filters, weights, "a Snake and its filters")
     taps = [weights[name].numel() for name in filters]
     if set(taps) != {_TAPS}:
         raise Skip(f"its filters have {' and '.join(map(str, taps))} taps, not {_TAPS}")
     if any(weights[name].requires_grad for name in filters):
         raise Skip("its filters are trained, and avkern has no gradient for them")
-    named = list(parameters(module).values())
-    if not named or any(p.default is p.empty for p in named[1:]):
-        raise Skip("its forward does not take just one tensor")
     # BigVGAN's switch between its CUDA extension and the PyTorch code that defines it.
     if vars(module).get("fused") is True:
         vars(module)["fused"] = False
+    return _prove(module, weights, generator, rates, filters)
 
-    def check(fused: _Fused, values: Weights, length: int, training: bool = False) -> None:
+
+def _require_only(known: list[str], weights: Weights, what: str) -> None:
+    for name in weights:
+        if name not in known:
+            raise Skip(f"it holds {name} besides {what}")
+
+
+def _prove(
+    module: nn.Module,
+    weights: Weights,
+    generator: torch.Generator,
+    rates: list[str],
+    filters: list[str],
+) -> Plan:
+    takes = sole_argument(module)
+
+    def check(fused: Reading, values: Weights, length: int, training: bool = False) -> None:
         x = _signal(fused, values, length, generator)
-        compare(module, values, [x], fused.run, training=training, trained=rates, function=_NAME)
+        compare(
+            module, values, [x], fused, training=training, trained=rates, function=fused.function
+        )
 
     for fused in _readings(rates, filters):
-        values = _drawn(fused, weights, 1, 1, generator)
+        values = drawn(fused, weights, 1, 1, generator)
         with contextlib.suppress(Mismatch):
             check(fused, values, _ROUNDS[0][2])
             break
     else:
-        raise Skip(f"a trial shows that it computes another function than {_NAME}")
+        raise Skip(f"a trial shows that it computes another function than {fused.function}")
     for a, b, length, training in _ROUNDS[1:]:
-        check(fused, _drawn(fused, weights, a, b, generator), length, training)
+        check(fused, drawn(fused, weights, a, b, generator), length, training)
     own = real(weights)
     if own and all(_rate(fused, own[name]).abs().max() < 1e12 for name in rates):
         check(fused, own, _ROUNDS[0][2])
@@ -159,21 +218,26 @@ def _recognise(module: nn.Module, weights: Weights, generator: torch.Generator) 
         twin, given = stand_in(module, values, training), x.clone().requires_grad_()
         with torch.enable_grad(), NoThresholds():
             twin.forward(given)
-    return Plan(_with_types(fused, twin, x).run, (named[0].name,), has_gradients=True)
+    for part in module.modules():
+        for name in sorted(scripted_operators(type(part))):
+            refuse_threshold(name)
+    fused = _with_types(fused, twin, x)
+    return Plan(fused, takes, has_gradients=True, direct=fused.direct())
 
 
-def _readings(rates: list[str], filters: list[str]) -> list[_Fused]:
+def _readings(rates: list[str], filters: list[str]) -> list[Reading]:
     """Every way to give the tensors their roles, the usual one first."""
     return [
-        _Fused(order[0], order[1] if order[1:] else None, pair[0], pair[-1], logscale)
+        Reading(order[0], order[1] if order[1:] else None, logscale, pair[:1] + pair[-1:], causal)
+        for causal in CAUSAL[: len(CAUSAL) if filters else 1]
         for order in itertools.permutations(rates)
         for pair in itertools.permutations(filters)
         for logscale in (True, False)
     ]
 
 
-def _drawn(
-    fused: _Fused, weights: Weights, a: float, b: float, generator: torch.Generator
+def drawn(
+    fused: Reading, weights: Weights, a: float, b: float, generator: torch.Generator
 ) -> Weights:
     """Random tensors in place of the module's own.
 
@@ -182,8 +246,9 @@ def _drawn(
     values = {
         name: torch.rand(tensor.shape, generator=generator, dtype=torch.float32) + 0.5
         for name, tensor in weights.items()
+        if name in (fused.alpha, fused.beta, *fused.filters)
     }
-    for name in {fused.up, fused.down}:
+    for name in set(fused.filters):
         values[name] /= _TAPS
     for rate, size in ((fused.alpha, a), (fused.beta, b)):
         if rate is not None and fused.logscale and size > 0:
@@ -193,19 +258,19 @@ def _drawn(
     return values
 
 
-def _rate(fused: _Fused, stored: torch.Tensor) -> torch.Tensor:
+def _rate(fused: Reading, stored: torch.Tensor) -> torch.Tensor:
     return (stored.exp() if fused.logscale else stored).reshape(-1, 1)
 
 
 def _signal(
-    fused: _Fused, values: Weights, length: int, generator: torch.Generator
+    fused: Reading, values: Weights, length: int, generator: torch.Generator
 ) -> torch.Tensor:
     """Samples that span a few periods of each channel's sine, so that rounding stays small."""
     a = _rate(fused, values[fused.alpha]).abs().clamp(min=1e-9)
     return 8 * (torch.rand(2, len(a), length, generator=generator, dtype=a.dtype) - 0.5) / a
 
 
-def _with_types(fused: _Fused, twin: nn.Module, x: torch.Tensor) -> _Fused:
+def _with_types(fused: Reading, twin: nn.Module, x: torch.Tensor) -> Reading:
     """Adds what the module, with float32 weights, makes of other types."""
     promotes = autocasts = False
     with contextlib.suppress(RuntimeError):  # most copies refuse, and then the data's type is kept
@@ -215,4 +280,7 @@ def _with_types(fused: _Fused, twin: nn.Module, x: torch.Tensor) -> _Fused:
     return dataclasses.replace(fused, promotes=promotes, autocasts=autocasts)
 
 
-FAMILY = Replacement(_NAME, _resembles, _recognise, unwatched=frozenset({"fused"}))
+FAMILY = Replacement(
+    "alias_free_snake", _resembles_alias_free, _recognise_alias_free, frozenset({"fused"})
+)
+PLAIN = Replacement("snake", _resembles_plain, _recognise_plain)

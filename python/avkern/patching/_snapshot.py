@@ -11,9 +11,9 @@ import enum
 import functools
 import inspect
 import numbers
-import operator
 import types
 from collections.abc import Collection, Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import torch
@@ -21,7 +21,9 @@ from torch import nn
 from torch.compiler import is_compiling
 from torch.nn.modules import module as nn_module
 
-from ._serving import ORDINARY, is_ordinary
+from avkern import _native
+
+from ._serving import is_ordinary
 
 Weights = dict[str, torch.Tensor]
 """Every tensor under a module, by its dotted name: parameters, buffers and plain attributes."""
@@ -29,6 +31,7 @@ Weights = dict[str, torch.Tensor]
 HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 BOOKKEEPING = frozenset(vars(nn.Module())) | {
     "_compiled_call_impl",
+    "_avkern_plan",
     "_avkern_proof",
     "_avkern_rebound",
     "_avkern_state",
@@ -205,28 +208,33 @@ def _difference(part: _Part, module: nn.Module) -> str | None:
     return None
 
 
-def _digest(part: _Part, module: nn.Module) -> tuple[Any, ...]:
-    """A part's record in the form that is quickest to compare."""
+class Digest(NamedTuple):
+    """A part's record as `_native.held` reads it."""
+
+    kind: type | None
+    own: tuple[tuple[str, Any], ...]  # the settings in the instance's dictionary
+    others: tuple[tuple[Any, Any], ...]  # the rest, each by a getter
+    absent: tuple[str, ...]
+    names: tuple[str, ...]  # of its children, with those that are None
+    children: tuple[str, ...]
+    slots: tuple[tuple[str | None, str, torch.Size], ...]  # each tensor's store, name and shape
+    tensor_count: int
+
+
+def _digest(part: _Part, module: nn.Module) -> Digest:
     state = vars(module)
-    own = {name: value for name, value in part.settings.items() if name in state}
-    own |= {hooks: {} for hooks in HOOKS if part.path}
-    get_own = operator.itemgetter(*own) if own else None
-    others = {name: value for name, value in part.settings.items() if name not in state}
-    get_others = operator.attrgetter(*others) if others else None
-    return (
+    settings: dict[str, Any] = part.settings | {hooks: {} for hooks in HOOKS if part.path}
+    return Digest(
         part.kind if part.path else None,
-        get_own,
-        get_own and get_own(own),
-        get_others,
-        get_others and operator.itemgetter(*others)(others),
-        part.absent,
-        list(module._modules),
+        tuple((name, value) for name, value in settings.items() if name in state),
+        tuple((attrgetter(name), value) for name, value in settings.items() if name not in state),
+        tuple(part.absent),
+        tuple(module._modules),
         part.children,
-        [
-            (store, name, dotted(part.path, name), shape)
+        tuple(
+            (next((s for s in ("_parameters", "_buffers") if name in state[s]), None), name, shape)
             for name, shape in part.shapes.items()
-            for store in [next((s for s in ("_parameters", "_buffers") if name in state[s]), None)]
-        ],
+        ),
         len(module._parameters) + len(module._buffers),
     )
 
@@ -240,65 +248,33 @@ class Snapshot:
     def __init__(self, root: nn.Module, kind: type, unwatched: Collection[str]) -> None:
         """`kind` is the class whose `forward` is bypassed. `unwatched` names attributes."""
         self._parts: list[_Part] = []
-        self._digests: list[tuple[Any, ...]] = []
+        digests = []
         queue = [("", root)]
         for path, module in queue:  # breadth first, as it grows
             part = _record(path, module, type(module) if path else kind, unwatched)
             queue += [(dotted(path, name), getattr(module, name)) for name in part.children]
             self._parts.append(part)
-            self._digests.append(_digest(part, module))
-        self._methods = {
-            (part.kind, name): method
-            for part in self._parts
-            for name, method in part.methods.items()
-        }
+            digests.append(_digest(part, module))
+        methods = {(part.kind, *item) for part in self._parts for item in part.methods.items()}
+        self._digests, self._methods = tuple(digests), tuple(methods)
+        self.names = [dotted(part.path, name) for part in self._parts for name in part.shapes]
+
+    def held(self, root: nn.Module) -> list[torch.Tensor] | None:
+        """The tensors of `names`: a shortcut for `inspect` that gives up at any doubt."""
+        return None if has_global_hooks() else _native.held(root, self._methods, self._digests)
 
     def weights(self, root: nn.Module, device: torch.device) -> Weights | None:
         """The module's tensors, if it is as recorded, free of hooks, and all on `device`."""
         if has_global_hooks():
             return None
-        if not is_compiling():
-            try:
-                weights = self._weights_if_identical(root, device)
-            except (AttributeError, KeyError, RuntimeError, ValueError):
-                weights = None  # something is missing, or has become a tensor or an array
-            if weights is not None:
-                return weights
-        found = self.inspect(root)
+        held = None if is_compiling() else self.held(root)
+        found = self.inspect(root) if held is None else dict(zip(self.names, held, strict=True))
         if isinstance(found, str):
             return None
         for tensor in found.values():
             if tensor.device != device:
                 return None
         return found
-
-    def _weights_if_identical(self, root: nn.Module, device: torch.device) -> Weights | None:
-        """A shortcut for `inspect` that gives up at any doubt, with its loops inside Python's C."""
-        for (kind, name), method in self._methods.items():
-            if getattr(kind, name) is not method:
-                return None
-        queue, weights = [root], {}
-        for module, digest in zip(queue, self._digests, strict=False):
-            kind, get_own, own, get_others, others, absent, names, children, slots, count = digest
-            state = module.__dict__
-            modules = state["_modules"]
-            if (
-                (kind and type(module) is not kind)
-                or (get_own and get_own(state) != own)
-                or (get_others and get_others(module) != others)
-                or not state.keys().isdisjoint(absent)
-                or len(state["_parameters"]) + len(state["_buffers"]) != count
-            ):
-                return None
-            if modules or names:
-                if list(modules) != names:
-                    return None
-                queue += map(modules.__getitem__, children)
-            for store, name, key, shape in slots:
-                weights[key] = tensor = state[store][name] if store else state[name]
-                if type(tensor) not in ORDINARY or tensor.device != device or tensor.shape != shape:
-                    return None
-        return weights
 
     def inspect(self, root: nn.Module) -> Weights | str:
         """The module's tensors, or why it cannot be bypassed. torch.compile traces this."""

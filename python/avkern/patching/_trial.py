@@ -240,6 +240,11 @@ _THRESHOLDS = {
 }
 
 
+def refuse_threshold(name: str) -> None:
+    if name.strip("_") in _THRESHOLDS:
+        raise Skip(f"it calls {name}, which may act on values that a trial does not reach")
+
+
 class NoThresholds(TorchFunctionMode):
     """Skips a module whose code, run inside, could act only on values that no trial has drawn."""
 
@@ -251,8 +256,6 @@ class NoThresholds(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "").strip("_")
         bounds = (*args[1:], *(kwargs or {}).values())
-        if name in _THRESHOLDS and not (
-            name == "clamp" and is_value(bounds) and bounds in self._reached
-        ):
-            raise Skip(f"it calls {name}, which may act on values that a trial does not reach")
+        if not (name == "clamp" and is_value(bounds) and bounds in self._reached):
+            refuse_threshold(name)
         return func(*args, **kwargs or {})

@@ -55,7 +55,7 @@ def call(
         output = op.outputs[0]
         keeps_order = output.keeps_order or scalars[-1] == 1
         if not (keeps_order and output.sizes):
-            result = call_directly(op.index, keeps_order, inputs, scalars)
+            result = call_directly(op.index, keeps_order, inputs, scalars, False)
             if result is not None:
                 return result
     ordinal = locate(inputs)

@@ -33,7 +33,7 @@ def _schema(op: Op) -> str:
         + "=0" * (i in op.late)
         for i, (name, is_integer) in enumerate(op.scalars)
     )
-    inputs = tuple(f"Tensor{'?' if x.is_optional else ''} {x.name}" for x in op.inputs)
+    inputs = tuple(f"Tensor{'?' * x.is_optional} {x.name}{'=None' * x.is_late}" for x in op.inputs)
     wanted: Any = "bool[] wanted" if op.has_optional_outputs else None
     arguments = ", ".join(joined(op, inputs, scalars, wanted, "str? host_device"))
     return f"({arguments}) -> Tensor{'[]' if wanted else ''}"
@@ -44,18 +44,20 @@ def joined(
 ) -> Inputs:
     """The reverse of `split`."""
     options = (host_device,) if wanted is None else (wanted, host_device)
-    return (*inputs, *(scalars[i] for i in op.early), *options, *(scalars[i] for i in op.late))
+    early, late = ([scalars[i] for i in places] for places in (op.early, op.late))
+    return (*inputs[: op.early_inputs], *early, *options, *late, *inputs[op.early_inputs :])
 
 
 def split(op: Op, arguments: Inputs) -> tuple[Inputs, Scalars, Sequence[bool] | None, str | None]:
     """An operator's arguments, which may lack the defaults, as `_compute.compute` takes them."""
-    rest, scalars = iter(arguments[len(op.inputs) :]), [0] * len(op.scalars)
+    rest, scalars = iter(arguments[op.early_inputs :]), [0] * len(op.scalars)
     for i in op.early:
         scalars[i] = next(rest)
     wanted, host_device = next(rest) if op.has_optional_outputs else None, next(rest)
     for i in op.late:
         scalars[i] = next(rest, 0)
-    return arguments[: len(op.inputs)], tuple(scalars), wanted, host_device
+    late = [next(rest, None) for _ in op.inputs[op.early_inputs :]]
+    return (*arguments[: op.early_inputs], *late), tuple(scalars), wanted, host_device
 
 
 def operator_of(op: Op) -> Callable[..., Any]:
@@ -97,11 +99,12 @@ def _check_ranks(op: Op, inputs: Inputs) -> None:
 
 
 def _kernel(op: Op, *arguments: Any) -> Any:
-    _check_devices(op, arguments[: len(op.inputs)])
+    call = split(op, arguments)
+    _check_devices(op, call[0])
     ordinal = _compute.ORDINALS[arguments[0].device]
     if ordinal is None:
-        return _compute.through_host(op, *split(op, arguments))
-    return _compute.compute(op, *split(op, arguments), ordinal)
+        return _compute.through_host(op, *call)
+    return _compute.compute(op, *call, ordinal)
 
 
 def _fake(op: Op, *arguments: Any) -> Any:
@@ -112,9 +115,9 @@ def _fake(op: Op, *arguments: Any) -> Any:
 
 
 def _autocast(op: Op, kind: str, *arguments: Any) -> Any:
-    count = len(op.inputs)
+    inputs, scalars, wanted, host_device = split(op, arguments)
     with torch.autocast(kind, enabled=False):
-        return operator_of(op)(*promoted(op, arguments[:count]), *arguments[count:])
+        return operator_of(op)(*joined(op, promoted(op, inputs), scalars, wanted, host_device))
 
 
 def _define(op: Op) -> None:

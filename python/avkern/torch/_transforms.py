@@ -15,7 +15,7 @@ from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from avkern._table import OPS, Inputs, Op
 from avkern.torch import _operators
 from avkern.torch._calls import Differentiable, needs_autograd, save
-from avkern.torch._operators import operator_of
+from avkern.torch._operators import joined, operator_of, split
 
 _BATCHING_LEVELS = range(1, 64)  # all that autograd's own vmap has
 
@@ -32,19 +32,18 @@ def _stacked(results: list[Any]) -> Any:
 
 
 class _Operator(Differentiable):
-    """Takes the op's inputs, and then a pair: the op, and the rest of its operator's arguments."""
+    """Takes the op's inputs, and then a pair: the op, and the rest of what `split` gives."""
 
     @staticmethod
     def forward(*arguments: Any) -> Any:
         op, rest = arguments[-1]
-        result = _below_autograd(op, arguments[:-1] + rest)
+        result = _below_autograd(op, joined(op, arguments[:-1], *rest))
         return tuple(result) if op.has_optional_outputs else result
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Inputs, output: Any) -> None:
-        op, rest = inputs[-1]
-        tensors, scalars, _, host_device = _operators.split(op, inputs[:-1] + rest)
-        save(op, ctx, tensors, scalars, host_device)
+        op, (scalars, _, host_device) = inputs[-1]
+        save(op, ctx, inputs[:-1], scalars, host_device)
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, *arguments: Any) -> Any:
@@ -56,7 +55,7 @@ class _Operator(Differentiable):
                 x if d is None else x.select(d, index) if info.batch_size else x.sum(d)
                 for x, d in zip(arguments[:-1], in_dims[:-1], strict=True)
             ]
-            return operator_of(op)(*inputs, *rest)
+            return operator_of(op)(*joined(op, tuple(inputs), *rest))
 
         result = _stacked([item(index) for index in range(max(info.batch_size, 1))])
         if op.has_optional_outputs:
@@ -65,13 +64,13 @@ class _Operator(Differentiable):
 
 
 def _apply(op: Op, arguments: Inputs) -> Any:
-    count = len(op.inputs)
-    result = _Operator.apply(*arguments[:count], (op, arguments[count:]))
+    call = split(op, arguments)
+    result = _Operator.apply(*call[0], (op, call[1:]))
     return list(result) if op.has_optional_outputs else result
 
 
 def _autograd(op: Op, *arguments: Any) -> Any:
-    if needs_autograd(arguments[: len(op.inputs)]):
+    if needs_autograd(split(op, arguments)[0]):
         return _apply(op, arguments)
     return _below_autograd(op, arguments)
 
@@ -88,7 +87,8 @@ def _func(op: Op, *arguments: Any) -> Any:
 
 def _batched(op: Op, *arguments: Any) -> Any:
     """For `is_grads_batched`, whose tensors do not tell their level. One call for each item."""
-    inputs, rest = arguments[: len(op.inputs)], arguments[len(op.inputs) :]
+    call = split(op, arguments)
+    inputs, rest = call[0], call[1:]
     for level in reversed(_BATCHING_LEVELS):
         # A tensor that lacks the level gets a batch of the size given here.
         batches = [() if x is None else torch._remove_batch_dim(x, level, 0, 0) for x in inputs]
@@ -98,7 +98,7 @@ def _batched(op: Op, *arguments: Any) -> Any:
         raise ValueError(f"{op.name}: the batch of gradients is empty")
     pairs = list(zip(inputs, batches, strict=True))
     items = ([batch[i] if len(batch) else x for x, batch in pairs] for i in range(count))
-    result = _stacked([operator_of(op)(*item, *rest) for item in items])
+    result = _stacked([operator_of(op)(*joined(op, tuple(item), *rest)) for item in items])
     if op.has_optional_outputs:
         return [torch._add_batch_dim(x, 0, level) for x in result]
     return torch._add_batch_dim(result, 0, level)

@@ -1,8 +1,8 @@
 #include "tests/kit/case.h"
 
-#define DEFAULTS "N=1 C=3 T=300 filters=random"
+#define DEFAULTS "N=1 C=3 T=300 filters=random bias=0"
 
-enum { TAPS = 12, REACH = 6 };
+enum { TAPS = 12 };
 
 /* A low-pass filter about like the standard one. */
 static double draw_low_pass(const void *argument, uint64_t seed, int64_t index) {
@@ -20,6 +20,7 @@ static double draw_linear(const void *argument, uint64_t seed, int64_t index) {
 static void fill(problem *p) {
     fill_normal(p, tensor_named(p, "input"), 0, 1);
     fill_normal(p, tensor_named(p, "grad_output"), 0, 1);
+    fill_normal(p, tensor_named(p, "bias"), 0, 1);
     for (int i = 0; i < 2; i++) {
         const avk_tensor *scale = tensor_named(p, i ? "beta" : "alpha"),
                          *taps = tensor_named(p, i ? "down" : "up");
@@ -40,10 +41,10 @@ static double gain_of(const avk_tensor *filter) {
     return sum;
 }
 
-static double largest_near(const avk_tensor *t, int64_t row, int64_t at) {
+static double largest_near(const avk_tensor *t, int64_t row, int64_t at, int reach) {
     const int64_t length = t->shape[2];
     double most = 0;
-    for (int64_t i = at < REACH ? 0 : at - REACH; i <= at + REACH && i < length; i++)
+    for (int64_t i = at < reach ? 0 : at - reach; i <= at + reach && i < length; i++)
         most = fmax(most, fabs(value_at(t, row * length + i)));
     return most;
 }
@@ -66,19 +67,24 @@ static void allow(const problem *exact, problem *allowed) {
     const double up = gain_of(tensor_named(exact, "up")),
                  down = gain_of(tensor_named(exact, "down"));
     const bool linear = spec_number(exact, "linear_scale", 0) != 0;
+    const avk_tensor *bias = tensor_named(exact, "bias");
+    const int reach = spec_number(exact, "causal", 0) != 0 ? 11 : 6, edge = reach / 2;
     const int64_t channels = x->shape[1], length = x->shape[2];
     for (int64_t c = 0; c < channels; c++) {
         const double a = scale_of(exact, "alpha", c), b = scale_of(exact, "beta", c);
         double by_a = 0, by_b = 0;
         for (int64_t row = c; row < x->shape[0] * channels; row += channels)
             for (int64_t t = 0; t < length; t++) {
-                const double u = 1.5 * up * largest_near(x, row, t), sine = fmin(1, a * u);
+                const double u = 1.5 * up *
+                                 (largest_near(x, row, t, reach) +
+                                  (bias->dtype ? fabs(value_at(bias, c)) : 0)),
+                             sine = fmin(1, a * u);
                 const double square_error = 2 * sine * (16 * a * u + 8) + 24 * sine * sine;
                 const double slope_error = 32 * a * u + 48;
                 put(output, row * length + t, down * (24 * u + square_error / b));
                 if (!grad->dtype) continue;
-                const double g =
-                    down * largest_near(grad, row, t) * (t < 3 || t >= length - 3 ? 4 : 1);
+                const double g = down * largest_near(grad, row, t, reach) *
+                                 (t < edge || t >= length - edge ? edge + 1 : 1);
                 put(grad_input, row * length + t, g * up * (32 + slope_error * a / b));
                 by_a += g * u * slope_error / b * (linear ? 1 : a);
                 by_b += g * square_error / b / (linear ? b : 1);
@@ -103,6 +109,12 @@ static const tagged_spec specs[] = {
     {"T=223/224/225/239/240/241/247/248/249/479/480/481/496/511/512/513/959/960/961 C=2"},
     {"T=1023/1024/1025/1920/1921/2047/2048/2049/3752/3840/3841/4095/4096/4097/8193 C=2/1"},
     {"N=1/3 C=70/300 T=9/40"},
+    {"causal=1/2 T=1/2/3/4/5/6/7/9/11/12/13/17/33/231/233/257/263/1521/1527 N=1/2/3 bias=0/1/1"},
+    {"causal=2/1 T=1/2/3/4/5/6/7/9/11/12/13/17/33/231/233/257/263/1521/1527 C=2/7 types=float32"},
+    {"causal=1/2 N=3 C=37 T=4101 types=float32"},
+    {"causal=1/2 T=300/300/9/9 input.nan=1"},
+    {"causal=1/2 T=300/300/9/9 grad_output.nan=1", BACKWARD},
+    {"bias=1 bias.type=same/float32 T=300/7 bias.nan=0/0/1"},
     {"N=0"},
     {"beta=0/0/1/1 linear_scale=0/1/1/0 up=1/0/1/0 down=0/1/1/0"},
     {"alpha.type=float32 beta.type=float32/same up.type=float32 down.type=same/float32"},
@@ -123,6 +135,7 @@ static const tagged_spec specs[] = {
     {"grad_output.broadcast=7", BACKWARD},
 
     {"N=2 C=2 T=1/3/13/20 beta=1/0 linear_scale=0/0/1/1", GRADCHECK},
+    {"C=2 T=2/2/14/14 causal=1/2 bias=1", GRADCHECK},
     {"C=2 T=200001", THREADED},
     {"C=2 T=1050001", STREAMED},
     {"C=3 T=4099 alpha.type=float32 beta.type=float32", LARGE},
@@ -135,6 +148,7 @@ static const tagged_spec specs[] = {
     {BATCH, BENCHMARK | FORWARD, .name = "snake batch", .dtype = AVK_BFLOAT16, KERNELS},
     {"C=768 T=3752" SMOOTH, BENCHMARK | FORWARD, .name = "snake 10s first stage", KERNELS},
     {"C=24 T=240127" SMOOTH, BENCHMARK | FORWARD, .name = "snake odd length", KERNELS},
+    {BATCH " causal=2", BENCHMARK | FORWARD, .name = "snake causal", .on_cpu = "N=1", KERNELS},
     {BATCH, BENCHMARK | BACKWARD, .name = "snake batch d(x,a,b)", .on_cpu = "N=1", KERNELS},
 
     {SMALL_SHAPES, SWEEP, .goal = 1.5},

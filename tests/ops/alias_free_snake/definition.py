@@ -16,26 +16,29 @@ def kaiser_sinc_filter(dtype=torch.float32):
     return (taps / taps.sum()).to(dtype)
 
 
-def alias_free_snake(x, alpha, beta=None, up=None, down=None, logscale=True):
-    channels = x.shape[1]
+def alias_free_snake(
+    x, alpha, beta=None, up=None, down=None, logscale=True, causal="none", bias=None
+):
+    channels, length = x.shape[1:]
+    x = x if bias is None else x + bias[:, None]
     beta = alpha if beta is None else beta
     up, down = (
         kaiser_sinc_filter(x.dtype).to(x.device) if taps is None else taps for taps in (up, down)
     )
     if logscale:
         alpha, beta = alpha.exp(), beta.exp()
-    u = F.conv_transpose1d(
-        F.pad(x, (5, 5), "replicate"), up.expand(channels, 1, 12), stride=2, groups=channels
-    )
-    u = 2 * u[..., 15:-15]
+    margin, start = (0, 0) if causal == "both" else (5, 15)
+    x = F.pad(x, (margin, margin), "replicate")
+    u = F.conv_transpose1d(x, up.expand(channels, 1, 12), stride=2, groups=channels)
+    u = 2 * u.narrow(2, start, 2 * length)
     u = u + torch.sin(u * alpha[:, None]) ** 2 / (beta[:, None] + 1e-9)
-    return F.conv1d(
-        F.pad(u, (5, 6), "replicate"), down.expand(channels, 1, 12), stride=2, groups=channels
-    )
+    u = F.pad(u, (5, 6) if causal == "none" else (11, 0), "replicate")
+    return F.conv1d(u, down.expand(channels, 1, 12), stride=2, groups=channels)
 
 
 PROBLEMS = [
     Problem(alias_free_snake, lambda n, w: [(n, 3, w), (3,), (3,), (12,), (12,)], trained=3),
     Problem(alias_free_snake, lambda n, w: [(n, 3, w), (3,)], trained=2),
     Problem(alias_free_snake, lambda n, w: [(n, 3, w), (3,), (3,)], (None, None, False), trained=3),
+    Problem(alias_free_snake, lambda n, w: [(n, 3, w), (3,)], (None, None, None, True, "both"), 2),
 ]

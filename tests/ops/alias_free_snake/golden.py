@@ -13,3 +13,6 @@ def cases():
     for linear in (0, 1):
         spec = f"C=2 T=9 beta=0 up=0 down=0 linear_scale={linear}"
         both(op, spec, plain, list(plain), logscale=not linear)
+    for causal, name in ((1, "down"), (2, "both")):
+        inputs = {"input": draw(1, 2, 14), "alpha": draw(2), "beta": draw(2)}
+        both(op, f"C=2 T=14 causal={causal}", inputs | filters, list(inputs), causal=name)

@@ -1,7 +1,8 @@
 /* What the alias-free Snake's forward and backward share.
  *
- * Upsampled values are taken in pairs: pair p is (u[2p - 1], u[2p]), and both of its phases filter
- * the same six samples x[p - 3 .. p + 2]. Output t in turn filters the six pairs t - 2 .. t + 3. So
+ * Upsampled values are taken in pairs: pair p is (u[2p - 1], u[2p]), or one later where the up
+ * filter is causal, and both of its phases filter the same six samples. An output in turn filters
+ * six values of each phase. So
  * with the phases in two arrays, every step is a short filter over unaligned loads, and no lanes
  * are ever shuffled. A row is done in blocks whose arrays stay in the first-level cache.
  * Each step is a loop of its own: one long chain of dependent operations would leave units idle.
@@ -19,7 +20,7 @@ enum {
     BLOCK = 256,
     LEAD = 2 * BLOCK,             /* how far ahead input is prefetched */
     SEGMENT = 16 * BLOCK,         /* an item */
-    HALO = LANES > 4 ? LANES : 4, /* pairs on either side of a block, in whole vectors */
+    HALO = LANES > 8 ? LANES : 8, /* pairs on either side of a block, in whole vectors */
     SPAN = BLOCK + 5 * HALO,      /* a block's array, with room for the filters to overshoot */
 };
 
@@ -28,30 +29,40 @@ enum {
 /* Taps in the order of the samples or pairs that they meet. `up` includes the factor 2. */
 typedef struct filters {
     float up[PHASES][TAPS], down[PHASES][TAPS];
+    int parity;            /* pair p starts with u[2p - parity] */
+    int up_from;           /* it filters the samples from p + up_from on */
+    int down_from[PHASES]; /* output t filters each phase's pairs from t + down_from on */
+    bool pads_with_zeros;
 } filters;
 
-static inline filters read_filters(const avk_tensor *up, const avk_tensor *down) {
+static inline filters read_filters(const avk_tensor *up, const avk_tensor *down, int64_t causal) {
     static const double kaiser[] = AVK_KAISER_FILTER;
-    filters f;
+    filters f = {.parity = AVK_UP_CENTRE(causal) % 2,
+                 .up_from = AVK_UP_CENTRE(causal) / 2 - (TAPS - 1),
+                 .pads_with_zeros = causal == AVK_CAUSAL_BOTH};
+    const int centre = AVK_DOWN_CENTRE(causal) - f.parity;
     for (int k = 0; k < AVK_SNAKE_TAPS; k++) {
         f.up[k % 2][TAPS - 1 - k / 2] =
             2 * (avk_present(up) ? element(row_of(up, 0, 0, 0), k) : (float)kaiser[k]);
-        f.down[k % 2][k / 2] =
+        f.down[(k + centre) % 2][k / 2] =
             avk_present(down) ? element(row_of(down, 0, 0, 0), k) : (float)kaiser[k];
     }
+    for (int phase = 0; phase < PHASES; phase++) f.down_from[phase] = -((centre + phase) / 2);
     return f;
 }
 
 /* a and b of one channel; b lacks its epsilon. */
 typedef struct scales {
     double a, b;
+    float bias;
 } scales;
 
-static inline scales scales_of(const avk_tensor *alpha, const avk_tensor *beta, bool linear,
-                               int64_t c) {
+static inline scales scales_of(const avk_tensor *alpha, const avk_tensor *beta,
+                               const avk_tensor *bias, bool linear, int64_t c) {
     const double a = element(row_of(alpha, 0, 0, 0), c);
     const double b = avk_present(beta) ? element(row_of(beta, 0, 0, 0), c) : a;
-    return linear ? (scales){a, b} : (scales){exp(a), exp(b)};
+    const float shift = avk_present(bias) ? element(row_of(bias, 0, 0, 0), c) : 0;
+    return linear ? (scales){a, b, shift} : (scales){exp(a), exp(b), shift};
 }
 
 typedef struct filter {
@@ -87,18 +98,23 @@ INLINE void filter_twice(phase_arrays to, const float *from, int64_t count, filt
     }
 }
 
-typedef enum padding { REPEAT_ENDS, ZEROS } padding;
+/* Upsampled value m, in arrays that start at pair `first`. */
+INLINE float *value_of(phase_arrays values, const filters *f, int64_t first, int64_t m) {
+    const int64_t at = m + f->parity - 2 * first;
+    return &values[at % 2][at / 2];
+}
 
-/* `count` samples of a padded row from `first` on, as floats: the row itself, or else `buffer`. */
+/* `count` samples of a row from `first` on, as floats: the row itself, or else `buffer`. */
 static inline const float *samples_of(row r, int64_t length, int64_t first, int64_t count,
-                                      padding pad, vec *buffer) {
-    if (r.type == AVK_FLOAT32 && first >= 0 && first + count <= length)
+                                      float bias, bool pads_with_zeros, vec *buffer) {
+    if (r.type == AVK_FLOAT32 && first >= 0 && first + count <= length && bias == 0)
         return (const float *)r.data + first;
     read_row(buffer, 1, avk_ceil_div(count, LANES), r, first, length);
+    for (int64_t v = 0; bias != 0 && v * LANES < count; v++) buffer[v] += bias;
     float *samples = (float *)buffer;
-    for (int64_t i = 0; pad == REPEAT_ENDS && i < -first; i++) samples[i] = samples[-first];
-    for (int64_t i = length - first; pad == REPEAT_ENDS && i < count; i++)
-        samples[i] = samples[length - first - 1];
+    for (int64_t i = 0; i < -first; i++) samples[i] = pads_with_zeros ? 0 : samples[-first];
+    for (int64_t i = avk_max(length - first, 0); i < count; i++)
+        samples[i] = pads_with_zeros ? 0 : samples[length - first - 1];
     return samples;
 }
 

@@ -43,24 +43,28 @@ static int64_t pairs_of(const block *b) {
     return b->own + 2 * HALO;
 }
 
-/* The first and last s also stand for all those beyond them. */
-static void gather_ends(block *b, row grad, const filters *f) {
-    const int64_t first = place_of(b, 0), last = place_of(b, b->length);
-    if (first >= 0) b->grads[1][first] = 0;
-    if (last < pairs_of(b)) b->grads[0][last] = 0;
-    for (int t = 0; t < avk_min(REACH, b->length); t++) {
-        for (int k = 0; first >= 0 && k <= 5 - 2 * t; k++)
-            b->grads[1][first] += f->down[k % 2][k / 2] * element(grad, t);
-        for (int k = 6 + 2 * t; last < pairs_of(b) && k < AVK_SNAKE_TAPS; k++)
-            b->grads[0][last] += f->down[k % 2][k / 2] * element(grad, b->length - 1 - t);
-    }
+static void spread_grad(block *b, row grad, const filters *f, vec *buffer) {
+    const int64_t pairs = pairs_of(b), first = b->begin - HALO - (TAPS - 1) - f->down_from[0];
+    const float *g =
+        samples_of(grad, b->length, first, pairs + TAPS, 0, /*pads_with_zeros=*/true, buffer);
+    const filter second = backwards(f->down[1]);
+    filter_twice(b->grads, g, pairs, backwards(f->down[0]), second);
+    for (int64_t i = 0; f->down_from[0] != f->down_from[1] && i < pairs; i += LANES)
+        store(b->grads[1] + i, apply(&second, g + i + 1));
 }
 
-static void clear_beyond_ends(block *b) {
-    const int64_t first = place_of(b, 0), last = place_of(b, b->length);
-    for (int phase = 0; phase < PHASES; phase++) {
-        for (int64_t i = 0; i <= first - phase; i++) b->grads[phase][i] = 0;
-        for (int64_t i = last + 1 - phase; i < pairs_of(b); i++) b->grads[phase][i] = 0;
+/* Gives ds beyond the row's ends to those ends, for which it stands; or with `drops`, forgets it.
+ */
+static void fold_ends(block *b, const filters *f, bool drops) {
+    const int64_t first = b->begin - HALO, begin = 2 * first - f->parity, last = 2 * b->length - 1;
+    const int64_t end = begin + 2 * pairs_of(b);
+    for (int64_t m = begin; m < 0; m++) {
+        if (!drops) *value_of(b->grads, f, first, 0) += *value_of(b->grads, f, first, m);
+        *value_of(b->grads, f, first, m) = 0;
+    }
+    for (int64_t m = last + 1; m < end; m++) {
+        if (!drops) *value_of(b->grads, f, first, last) += *value_of(b->grads, f, first, m);
+        *value_of(b->grads, f, first, m) = 0;
     }
 }
 
@@ -89,7 +93,7 @@ static void pass_activation(block *b, scales by, const row *rows, sums *total) {
 /* The gradient of the padded input's samples [begin, end), from the pairs within the row. */
 static float padded_gradient(const block *b, const filters *f, int64_t begin, int64_t end) {
     float sum = 0;
-    for (int64_t t = begin; t < end; t++)
+    for (int64_t t = begin; !f->pads_with_zeros && t < end; t++)
         for (int64_t p = avk_max(t - 2, 0); p <= avk_min(t + 3, b->length); p++)
             for (int phase = 0; phase < PHASES; phase++)
                 sum += f->up[phase][t + 3 - p] * b->grads[phase][place_of(b, p)];
@@ -98,11 +102,11 @@ static float padded_gradient(const block *b, const filters *f, int64_t begin, in
 
 static void write_gradient(const block *b, row output, const filters *f) {
     const filter up[] = {backwards(f->up[0]), backwards(f->up[1])};
-    const int64_t count = b->count, length = b->length;
+    const int64_t count = b->count, length = b->length, lead = HALO - (TAPS - 1) - f->up_from;
     const float head = b->begin == 0 ? padded_gradient(b, f, -REACH, 0) : 0;
     const float tail =
         b->begin + count == length ? padded_gradient(b, f, length, length + REACH) : 0;
-    const float *grads[] = {b->grads[0] + HALO - 2, b->grads[1] + HALO - 2};
+    const float *grads[] = {b->grads[0] + lead, b->grads[1] + lead};
     for (int64_t t = 0; t < count; t += LANES) {
         vec sum = apply(&up[0], grads[0] + t) + apply(&up[1], grads[1] + t);
         if (t == 0) sum = add_where(equal(lane_numbers(), splat(0)), sum, splat(head));
@@ -115,7 +119,7 @@ static void write_gradient(const block *b, row output, const filters *f) {
 static sums do_segment(const job *j, segment at) {
     const avk_alias_free_snake_backward_desc *op = j->op;
     const filters *f = &j->filters;
-    const scales by = scales_of(&op->alpha, &op->beta, op->linear_scale, at.c);
+    const scales by = scales_of(&op->alpha, &op->beta, &op->bias, op->linear_scale, at.c);
     const row input = row_of(&op->input, at.n, at.c, 0);
     const row grad = row_of(&op->grad_output, at.n, at.c, 0);
     const row output =
@@ -127,16 +131,14 @@ static sums do_segment(const job *j, segment at) {
     for (b.begin = at.begin; b.begin < at.end; b.begin += BLOCK) {
         b.count = avk_min(BLOCK, at.end - b.begin);
         b.own = avk_round_up(b.count + (b.begin + b.count == b.length), LANES);
-        const int64_t first = b.begin - HALO - REACH, count = pairs_of(&b) + TAPS - 1;
-        filter_twice(b.grads, samples_of(grad, b.length, first, count, ZEROS, buffer), pairs_of(&b),
-                     backwards(f->down[0]), backwards(f->down[1]));
-        gather_ends(&b, grad, f);
-        clear_beyond_ends(&b);
-        filter_twice(b.u, samples_of(input, b.length, first, count, REPEAT_ENDS, buffer),
-                     pairs_of(&b), forwards(f->up[0]), forwards(f->up[1]));
+        spread_grad(&b, grad, f, buffer);
+        fold_ends(&b, f, /*drops=*/false);
+        const float *x = samples_of(input, b.length, b.begin - HALO + f->up_from,
+                                    pairs_of(&b) + TAPS - 1, by.bias, f->pads_with_zeros, buffer);
+        filter_twice(b.u, x, pairs_of(&b), forwards(f->up[0]), forwards(f->up[1]));
         pass_activation(&b, by, (row[]){input, grad, output}, &total);
         if (!avk_present(&op->grad_input)) continue;
-        clear_beyond_ends(&b); /* 0 times a NaN of x */
+        fold_ends(&b, f, /*drops=*/true); /* 0 times a NaN of x */
         write_gradient(&b, advanced(output, b.begin), f);
     }
     return total;
@@ -163,7 +165,7 @@ static void finish_channels(const void *argument, int64_t begin, int64_t end, in
                 const sums *part = &j->of_segments[(n * shape[1] + c) * segments + s];
                 total = (sums){total.by_a + part->by_a, total.by_b + part->by_b};
             }
-        const scales by = scales_of(&op->alpha, &op->beta, op->linear_scale, c);
+        const scales by = scales_of(&op->alpha, &op->beta, &op->bias, op->linear_scale, c);
         const double b = by.b + AVK_SNAKE_EPSILON;
         const double by_alpha = 2 * total.by_a / b * (op->linear_scale ? 1 : by.a);
         const double by_beta = -total.by_b / (b * b) * (op->linear_scale ? 1 : by.b);
@@ -185,7 +187,8 @@ static void backward(const avk_call *call) {
     enum { COST_PER_CHANNEL = 200 };
     const avk_alias_free_snake_backward_desc *op = call->desc;
     const int64_t segments = segment_count(&op->input), channels = op->input.shape[1];
-    const job j = {op, read_filters(&op->up, &op->down), workspace(call) ? call->workspace : NULL};
+    const job j = {op, read_filters(&op->up, &op->down, op->causal),
+                   workspace(call) ? call->workspace : NULL};
     avk_parallel_for(call, segments, segment_cost(&op->input, COST_PER_VECTOR), do_segments, &j);
     if (j.of_segments)
         avk_parallel_for(call, channels, COST_PER_CHANNEL + segments / channels, finish_channels,

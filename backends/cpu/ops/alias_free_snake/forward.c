@@ -8,7 +8,6 @@ enum { COST_PER_VECTOR = 70 };
 typedef struct job {
     const avk_alias_free_snake_desc *op;
     filters filters;
-
 } job;
 
 static void activate(phase_arrays s, int64_t pairs, scales by, row input, row output) {
@@ -25,45 +24,51 @@ static void activate(phase_arrays s, int64_t pairs, scales by, row input, row ou
 }
 
 /* Past the ends of a row, s repeats. The arrays start at pair `first`. */
-static void repeat_ends(phase_arrays s, int64_t first, int64_t pairs, int64_t length) {
-    for (int64_t i = 0; i <= -first; i++) s[0][i] = s[1][i] = s[1][-first];
-    for (int64_t i = length - first; i < pairs; i++) s[0][i] = s[1][i] = s[0][length - first];
+static void repeat_ends(phase_arrays s, const filters *f, int64_t first, int64_t pairs,
+                        int64_t length) {
+    const int64_t begin = 2 * first - f->parity;
+    for (int64_t m = begin; m < 0; m++) *value_of(s, f, first, m) = *value_of(s, f, first, 0);
+    for (int64_t m = 2 * length; m < begin + 2 * pairs; m++)
+        *value_of(s, f, first, m) = *value_of(s, f, first, 2 * length - 1);
 }
 
 static void downsample(row output, int64_t count, phase_arrays s, const filters *f) {
     const filter down[] = {forwards(f->down[0]), forwards(f->down[1])};
+    const float *firsts = s[0] + (f->down_from[0] - f->down_from[1]);
     for (int64_t t = 0; t < count; t += LANES)
-        put_until(output, t, count, apply(&down[0], s[0] + t) + apply(&down[1], s[1] + t));
+        put_until(output, t, count, apply(&down[0], firsts + t) + apply(&down[1], s[1] + t));
 }
 
 static void do_segments(const void *argument, int64_t begin, int64_t end, int thread) {
     (void)thread;
     const job *j = argument;
     const avk_alias_free_snake_desc *op = j->op;
+    const filters *f = &j->filters;
     const int64_t length = op->input.shape[2];
     _Alignas(vec) phase_arrays s;
     vec buffer[SPAN / LANES];
     for (int64_t item = begin; item < end; item++) {
         const segment at = segment_at(&op->input, item);
-        const scales by = scales_of(&op->alpha, &op->beta, op->linear_scale, at.c);
+        const scales by = scales_of(&op->alpha, &op->beta, &op->bias, op->linear_scale, at.c);
         const row input = row_of(&op->input, at.n, at.c, 0);
         const row output = row_of(&op->output, at.n, at.c, 0);
         for (int64_t t = at.begin; t < at.end; t += BLOCK) {
             const int64_t count = avk_min(BLOCK, at.end - t);
-            const int64_t pairs = avk_round_up(avk_round_up(count, LANES) + TAPS - 1, LANES);
-            const float *x =
-                samples_of(input, length, t - 5, pairs + TAPS - 1, REPEAT_ENDS, buffer);
-            filter_twice(s, x, pairs, forwards(j->filters.up[0]), forwards(j->filters.up[1]));
+            const int64_t first = t + f->down_from[1],
+                          pairs = avk_round_up(avk_round_up(count, LANES) + TAPS, LANES);
+            const float *x = samples_of(input, length, first + f->up_from, pairs + TAPS - 1,
+                                        by.bias, f->pads_with_zeros, buffer);
+            filter_twice(s, x, pairs, forwards(f->up[0]), forwards(f->up[1]));
             activate(s, pairs, by, advanced(input, t), advanced(output, t));
-            repeat_ends(s, t - 2, pairs, length);
-            downsample(advanced(output, t), count, s, &j->filters);
+            repeat_ends(s, f, first, pairs, length);
+            downsample(advanced(output, t), count, s, f);
         }
     }
 }
 
 static void forward(const avk_call *call) {
     const avk_alias_free_snake_desc *op = call->desc;
-    const job j = {op, read_filters(&op->up, &op->down)};
+    const job j = {op, read_filters(&op->up, &op->down, op->causal)};
     avk_parallel_for(call, segment_count(&op->input), segment_cost(&op->input, COST_PER_VECTOR),
                      do_segments, &j);
 }

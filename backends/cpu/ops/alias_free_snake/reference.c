@@ -1,13 +1,15 @@
 #include "backends/cpu/reference.h"
 #include "core/ops/alias_free_snake.h"
 
-enum { TAPS = AVK_SNAKE_TAPS, CENTRE = 5, COST_PER_SAMPLE = 400 };
+enum { TAPS = AVK_SNAKE_TAPS, REACH = 6, COST_PER_SAMPLE = 400 };
 
 /* One row of the input, with its channel's parameters. */
 typedef struct row {
     const avk_tensor *input;
     int64_t n, c, length;
-    double a, b; /* b includes its epsilon */
+    double a, b, bias; /* b includes its epsilon */
+    int up_centre, down_centre;
+    bool pads_with_zeros;
     double up[TAPS], down[TAPS];
 } row;
 
@@ -21,13 +23,18 @@ static double scale_of(const avk_tensor *parameter, int64_t c, bool linear) {
 }
 
 static row make_row(const avk_tensor *input, const avk_tensor *alpha, const avk_tensor *beta,
-                    const avk_tensor *up, const avk_tensor *down, bool linear, int64_t c) {
+                    const avk_tensor *up, const avk_tensor *down, const avk_tensor *bias,
+                    bool linear, int64_t causal, int64_t c) {
     static const double kaiser[TAPS] = AVK_KAISER_FILTER;
     row r = {.input = input,
              .c = c,
              .length = input->shape[2],
              .a = scale_of(alpha, c, linear),
-             .b = scale_of(avk_present(beta) ? beta : alpha, c, linear) + AVK_SNAKE_EPSILON};
+             .b = scale_of(avk_present(beta) ? beta : alpha, c, linear) + AVK_SNAKE_EPSILON,
+             .bias = avk_present(bias) ? get(bias, c, 0, 0, 0) : 0,
+             .up_centre = AVK_UP_CENTRE(causal),
+             .down_centre = AVK_DOWN_CENTRE(causal),
+             .pads_with_zeros = causal == AVK_CAUSAL_BOTH};
     for (int k = 0; k < TAPS; k++) {
         r.up[k] = avk_present(up) ? get(up, k, 0, 0, 0) : kaiser[k];
         r.down[k] = avk_present(down) ? get(down, k, 0, 0, 0) : kaiser[k];
@@ -36,12 +43,20 @@ static row make_row(const avk_tensor *input, const avk_tensor *alpha, const avk_
 }
 
 #define ROW_OF(op, c)                                                                              \
-    make_row(&(op)->input, &(op)->alpha, &(op)->beta, &(op)->up, &(op)->down, (op)->linear_scale, c)
+    make_row(&(op)->input, &(op)->alpha, &(op)->beta, &(op)->up, &(op)->down, &(op)->bias,         \
+             (op)->linear_scale, (op)->causal, c)
+
+/* The sample that tap k joins to upsampled value m; negative if there is none. */
+static int64_t sample_of(const row *r, int64_t m, int k) {
+    const int64_t twice = m + r->up_centre - k;
+    return twice % 2 || (twice < 0 && r->pads_with_zeros) ? -1 : clamp(twice / 2, r->length);
+}
 
 static double upsampled(const row *r, int64_t m) {
     double sum = 0;
-    for (int k = (int)((m + CENTRE) % 2); k < TAPS; k += 2)
-        sum += r->up[k] * get(r->input, r->n, r->c, clamp((m + CENTRE - k) / 2, r->length), 0);
+    for (int k = 0; k < TAPS; k++)
+        if (sample_of(r, m, k) >= 0)
+            sum += r->up[k] * (get(r->input, r->n, r->c, sample_of(r, m, k), 0) + r->bias);
     return 2 * sum;
 }
 
@@ -55,12 +70,12 @@ static void forward_row(const void *desc, int64_t n, int64_t c, int64_t zero, in
     const avk_alias_free_snake_desc *op = desc;
     row r = ROW_OF(op, c);
     r.n = n;
-    double window[TAPS]; /* s[2t + k - 5] */
-    for (int k = 2; k < TAPS; k++) window[k] = activated(&r, k - 2 - CENTRE);
+    double window[TAPS]; /* s[2t + k - centre] */
+    for (int k = 2; k < TAPS; k++) window[k] = activated(&r, k - 2 - r.down_centre);
     for (int64_t t = 0; t < r.length; t++) {
         double sum = 0;
         for (int k = 0; k < TAPS; k++) {
-            window[k] = k < TAPS - 2 ? window[k + 2] : activated(&r, 2 * t + k - CENTRE);
+            window[k] = k < TAPS - 2 ? window[k + 2] : activated(&r, 2 * t + k - r.down_centre);
             sum += r.down[k] * window[k];
         }
         set(&op->output, n, c, t, 0, sum);
@@ -76,9 +91,9 @@ static avk_status forward(const avk_call *call) {
 /* The gradient of s[m]: every output that reads it, through the clamp too. */
 static double grad_activated(const row *r, const avk_tensor *grad, int64_t m) {
     double sum = 0;
-    for (int64_t t = avk_max(m / 2 - 3, 0); t <= avk_min(m / 2 + 3, r->length - 1); t++)
+    for (int64_t t = avk_max(m / 2 - 3, 0); t <= avk_min(m / 2 + REACH, r->length - 1); t++)
         for (int k = 0; k < TAPS; k++)
-            if (clamp(2 * t + k - CENTRE, 2 * r->length) == m)
+            if (clamp(2 * t + k - r->down_centre, 2 * r->length) == m)
                 sum += r->down[k] * get(grad, r->n, r->c, t, 0);
     return sum;
 }
@@ -86,7 +101,7 @@ static double grad_activated(const row *r, const avk_tensor *grad, int64_t m) {
 /* Scatters each upsampled value's gradient into a ring of the samples that are still open. */
 static void backward_row(const row *r, const avk_alias_free_snake_backward_desc *op, double *by_a,
                          double *by_b) {
-    enum { RING = 8, REACH = 3 };
+    enum { RING = 16 };
     double open[RING] = {0};
     for (int64_t t = 0; t < r->length + REACH; t++) {
         for (int64_t m = 2 * t; m < 2 * t + 2 && t < r->length; m++) {
@@ -94,9 +109,9 @@ static void backward_row(const row *r, const avk_alias_free_snake_backward_desc 
             const double sine = sin(r->a * u), slope = sin(2 * r->a * u) / r->b;
             *by_a += grad * u * slope;
             *by_b -= grad * sine * sine / (r->b * r->b);
-            for (int k = (int)((m + CENTRE) % 2); k < TAPS; k += 2)
-                open[clamp((m + CENTRE - k) / 2, r->length) % RING] +=
-                    2 * r->up[k] * grad * (1 + r->a * slope);
+            for (int k = 0; k < TAPS; k++)
+                if (sample_of(r, m, k) >= 0)
+                    open[sample_of(r, m, k) % RING] += 2 * r->up[k] * grad * (1 + r->a * slope);
         }
         if (t < REACH) continue;
         set(&op->grad_input, r->n, r->c, t - REACH, 0, open[(t - REACH) % RING]);

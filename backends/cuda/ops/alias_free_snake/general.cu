@@ -11,7 +11,7 @@ namespace avk::alias_free_snake {
 namespace general {
 
 constexpr int THREADS = 256;
-constexpr int REACH = 3; // an upsampled value 2t or 2t + 1 meets the samples this near to t
+constexpr int REACH = 6; // an upsampled value 2t or 2t + 1 meets the samples this near to t
 
 __device__ __forceinline__ int64_t clamp(int64_t at, int64_t count) {
     return min(max(at, int64_t(0)), count - 1);
@@ -22,17 +22,26 @@ struct Problem {
     Parameters<Real> parameters;
     AnyView<Real> input;
     int64_t batch, channels, length;
+    int up_centre, down_centre;
 
     template <typename Desc>
     explicit Problem(const Desc &op)
         : parameters(op), input(op.input), batch(op.input.shape[0]), channels(op.input.shape[1]),
-          length(op.input.shape[2]) {}
+          length(op.input.shape[2]), up_centre(AVK_UP_CENTRE(op.causal)),
+          down_centre(AVK_DOWN_CENTRE(op.causal)) {}
+
+    // The sample that tap k joins to upsampled value m; negative for a 0 before the row.
+    __device__ int64_t sample_of(int64_t m, int k) const {
+        const int64_t t = (m + up_centre - k) / 2;
+        return up_centre == 0 ? t : clamp(t, length);
+    }
 
     __device__ Real upsampled(int64_t n, int64_t c, int64_t m) const {
+        const Real bias = parameters.bias ? parameters.bias(c) : 0;
         Real sum = 0;
 #pragma unroll 1
-        for (int k = int((m + CENTRE) % 2); k < TAPS; k += 2)
-            sum += parameters.up_tap(k) * input(n, c, clamp((m + CENTRE - k) / 2, length));
+        for (int k = int((m + up_centre) % 2); k < TAPS && sample_of(m, k) >= 0; k += 2)
+            sum += parameters.up_tap(k) * (input(n, c, sample_of(m, k)) + bias);
         return sum;
     }
 
@@ -42,7 +51,7 @@ struct Problem {
         Real sum = 0;
 #pragma unroll 1
         for (int64_t t = clamp(m / 2 - REACH, length); t <= clamp(m / 2 + REACH, length); t++) {
-            const int64_t tap = m + CENTRE - 2 * t;
+            const int64_t tap = m + down_centre - 2 * t;
             const int from = m == 0 ? 0 : max(int(tap), 0);
             const int to = m == 2 * length - 1 ? TAPS - 1 : min(int(tap), TAPS - 1);
 #pragma unroll 1
@@ -61,7 +70,7 @@ __global__ void __launch_bounds__(THREADS) snake_general(Problem<Real> p, AnyVie
         Real sum = 0;
 #pragma unroll 1
         for (int k = 0; k < TAPS; k++) {
-            const Real u = p.upsampled(n, c, clamp(2 * t + k - CENTRE, 2 * p.length));
+            const Real u = p.upsampled(n, c, clamp(2 * t + k - p.down_centre, 2 * p.length));
             const Real sine = sin(a * u);
             sum += p.parameters.down_tap(k) * (u + sine * sine / b);
         }
@@ -76,14 +85,14 @@ __global__ void __launch_bounds__(THREADS)
         int64_t n = item;
         const int64_t t = divmod(n, p.length), c = divmod(n, p.channels);
         const Real a = p.parameters.a(c), b = p.parameters.b(c);
-        const int64_t last = clamp(2 * t + TAPS - 1 - CENTRE, 2 * p.length);
+        const int64_t last = clamp(2 * t + TAPS - 1 - p.up_centre, 2 * p.length);
         Real sum = 0;
 #pragma unroll 1
-        for (int64_t m = clamp(2 * t - CENTRE, 2 * p.length); m <= last; m++) {
+        for (int64_t m = clamp(2 * t - p.up_centre, 2 * p.length); m <= last; m++) {
             Real weight = 0; // of sample t in upsampled value m, through the clamp too
 #pragma unroll 1
-            for (int k = int((m + CENTRE) % 2); k < TAPS; k += 2)
-                if (clamp((m + CENTRE - k) / 2, p.length) == t) weight += p.parameters.up_tap(k);
+            for (int k = int((m + p.up_centre) % 2); k < TAPS; k += 2)
+                if (p.sample_of(m, k) == t) weight += p.parameters.up_tap(k);
             const Real slope = 1 + a * sin(2 * a * p.upsampled(n, c, m)) / b;
             sum += weight * slope * p.grad_activated(grad, n, c, m);
         }

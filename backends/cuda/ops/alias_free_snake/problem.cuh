@@ -1,6 +1,7 @@
-// The alias-free Snake, with x and s each repeated beyond the row's ends:
+// The alias-free Snake, with s repeated beyond the row's ends, and x too unless the up filter is
+// causal, when it is 0 there:
 //
-//     u = upsample(x)        s = u + sin^2(a u) / b        y = downsample(s)
+//     u = upsample(x + bias)      s = u + sin^2(a u) / b        y = downsample(s)
 //
 // Its kernels share the parameters, and their gradients.
 #pragma once
@@ -15,17 +16,16 @@ namespace avk::alias_free_snake {
 
 constexpr int TAPS = AVK_SNAKE_TAPS;
 constexpr int UPSAMPLING_GAIN = 2;
-constexpr int CENTRE = 5; // tap k joins sample t and upsampled value 2t + k - CENTRE
 
 template <typename Real>
 struct Parameters {
-    AnyView<Real> alpha, beta, up, down;
+    AnyView<Real> alpha, beta, up, down, bias;
     bool linear;
 
     template <typename Desc>
     explicit Parameters(const Desc &op)
         : alpha(op.alpha), beta(avk_present(&op.beta) ? op.beta : op.alpha), up(op.up),
-          down(op.down), linear(op.linear_scale) {}
+          down(op.down), bias(op.bias), linear(op.linear_scale) {}
 
     __device__ Real scale(Real stored) const { return linear ? stored : exp(stored); }
     __device__ Real a(int64_t c) const { return scale(alpha(c)); }

@@ -1,5 +1,4 @@
-// The alias-free Snake: u = upsample(x), s = u + sin^2(a u) / b, y = downsample(s), with x and s
-// each repeated beyond the row's ends.
+// The alias-free Snake: u = upsample(x + bias), s = u + sin^2(a u) / b, y = downsample(s).
 //
 // Block:  four independent warps.
 // Warp:   30 runs in each of a few iterations (runs/mainloop.cuh).
@@ -21,18 +20,17 @@ constexpr int BLOCKS = sizeof(T) == 2 ? 7 : 8; // on each multiprocessor
 template <typename T>
 constexpr int MOST_ITERATIONS = sizeof(T) == 2 ? 8 : 4;
 
-template <typename T, int RUN>
-__global__ void __launch_bounds__(THREADS, BLOCKS<T>) snake_runs(Mainloop<T, RUN, 1> mainloop) {
+template <typename T, typename Form, int RUN>
+__global__ void __launch_bounds__(THREADS, BLOCKS<T>)
+    snake_runs(Mainloop<T, Form, RUN, 1> mainloop) {
     mainloop.for_each_iteration(
-        [](const auto &coord, Samples<RUN> *inputs, const Activation &activation) {
+        [](const auto &coord, const Words<T, RUN> *inputs, const Activation<Form> &activation) {
             constexpr int LEAD = PER_16_BYTES<T>;
-            Samples<RUN> &x = inputs[0];
-            if (coord.is_partial()) x.template repeat_ends<LEAD>(coord.first, coord.last);
-            x.fetch_clamped_halos(coord);
-            Upsampled<RUN> s;
+            const auto x = activation.padded(inputs[0], coord);
+            Upsampled<RUN, Form::DOWN> s;
 #pragma unroll
             for (int m = 0; m < 2 * RUN; m++) {
-                const float u = activation.up.upsample(x, m), sine = __sinf(activation.a * u);
+                const float u = activation.upsampled(x, m), sine = __sinf(activation.a * u);
                 s[m] = u + activation.inverse_b * sine * sine;
             }
             if (coord.is_partial())
@@ -57,16 +55,21 @@ bool accepts(const avk_call *call) {
 avk_status run(const avk_call *call) {
     const auto &op = desc_of<avk_alias_free_snake_desc>(call);
     const Runs runs = runs_of(call);
-    return with_storage_type(call->dtype, [&](auto type) {
-        using T = decltype(type);
-        constexpr int RUN = RUN_BYTES / sizeof(T);
-        const Mainloop<T, RUN, 1> mainloop{
-            .inputs = {op.input},
-            .anchor = op.output,
-            .parameters = Parameters<float>(op),
-            .runs = runs,
-            .warp_iterations = warp_iterations_for(call, runs, BLOCKS<T>, MOST_ITERATIONS<T>)};
-        return launch(call, snake_runs<T, RUN>, mainloop.grid(), mainloop);
+    return with_form</*IS_BACKWARD=*/false>(op.causal, [&](auto form) {
+        return with_storage_type(call->dtype, [&](auto type) {
+            using T = decltype(type);
+            using Form = decltype(form);
+            constexpr int RUN = RUN_BYTES / sizeof(T);
+            const int64_t iterations = avk_ceil_div(runs.count, Form::ITERATION_RUNS);
+            const Mainloop<T, Form, RUN, 1> mainloop{
+                .inputs = {op.input},
+                .anchor = op.output,
+                .parameters = Parameters<float>(op),
+                .runs = runs,
+                .warp_iterations =
+                    warp_iterations_for(call, iterations, BLOCKS<T>, MOST_ITERATIONS<T>)};
+            return launch(call, snake_runs<T, Form, RUN>, mainloop.grid(), mainloop);
+        });
     });
 }
 

@@ -11,8 +11,14 @@ INLINE void slide(float *window, int count, int step) {
     FOR_UNROLLED(int k = 0; k < count - step; k++) window[k] = window[k + step];
 }
 
-// Step t reads sample t + 5 and makes pair t + 2, so the first ten steps only fill the windows.
-#define FIRST_STEP (-10)
+// The first steps only fill the windows.
+#define FIRST_STEP (-10 - SHIFT)
+
+INLINE float sample_at(TENSOR(from), long n, long c, long first, int t, ends row, float bias,
+                       bool zero_padded) {
+    const int at = clamp(t, row.start, row.end - 1);
+    return zero_padded && at != t ? 0 : GET(from, n, c, first + at, 0) + bias;
+}
 
 __kernel void forward(TENSOR(in), PARAMETERS, TENSOR(out), long runs) {
     const long length = in.shape[2];
@@ -21,20 +27,22 @@ __kernel void forward(TENSOR(in), PARAMETERS, TENSOR(out), long runs) {
         const long first = divmod(&n, runs) * RUN, c = divmod(&n, in.shape[1]);
         const snake s = load_snake(PASS_PARAMETERS, c);
         const ends row = ends_from(first, length);
-        float x[HALF] = {0}, values[TAPS] = {0};
+        const float offset = setting(PASS_PARAMETERS, c, BIAS);
+        float x[HALF] = {0}, values[TAPS + 2 * SHIFT] = {0};
         FOR_ROLLED(int t = FIRST_STEP; t < min(RUN, row.end); t++) {
             slide(x, HALF, 1);
-            slide(values, TAPS, 2);
-            x[HALF - 1] = GET(in, n, c, first + clamp(t + 5, row.start, row.end - 1), 0);
-            activate_pair(&s, x, values + TAPS - 2);
+            slide(values, TAPS + 2 * SHIFT, 2);
+            x[HALF - 1] =
+                sample_at(PASS(in), n, c, first, t - FIRST_STEP - LEAD, row, offset, ZERO_PADDED);
+            activate_pair(&s, x, values + TAPS + 2 * SHIFT - 2);
             if (t < 0) continue;
-            clamp_window(values, TAPS, t, row);
-            SET(out, n, c, first + t, 0, collect(s.down, values));
+            clamp_window(values + SHIFT, TAPS, t, row);
+            SET(out, n, c, first + t, 0, collect(s.down, values + SHIFT));
         }
     }
 }
 
-// A run sums the terms of its pairs -3 to RUN - 4, so the runs cover three more than the row.
+// A run sums the terms of RUN pairs from -PULL_BACK on, so the runs cover three more than the row.
 __kernel void backward(TENSOR(grad), TENSOR(in), PARAMETERS, TENSOR(out), TENSOR(sums), long runs) {
     const long length = in.shape[2];
     FOR_EACH_ITEM(item, in.shape[0] * in.shape[1] * runs) {
@@ -42,16 +50,18 @@ __kernel void backward(TENSOR(grad), TENSOR(in), PARAMETERS, TENSOR(out), TENSOR
         const long run = divmod(&n, runs), first = run * RUN, c = divmod(&n, in.shape[1]);
         const snake s = load_snake(PASS_PARAMETERS, c);
         const ends row = ends_from(first, length);
-        float x[HALF] = {0}, grads[HALF] = {0}, values[TAPS] = {0};
+        const float offset = setting(PASS_PARAMETERS, c, BIAS);
+        float x[HALF] = {0}, grads[HALF + SHIFT] = {0}, values[TAPS] = {0};
         float2 sum = 0;
         FOR_ROLLED(int t = FIRST_STEP; t < min(RUN, row.end); t++) {
             slide(x, HALF, 1);
-            slide(grads, HALF, 1);
+            slide(grads, HALF + SHIFT, 1);
             slide(values, TAPS, 2);
-            const int at = clamp(t + 5, row.start, row.end - 1);
-            x[HALF - 1] = GET(in, n, c, first + at, 0);
-            grads[HALF - 1] = at == t + 5 ? GET(grad, n, c, first + at, 0) : 0;
-            const float2 terms = pull_pair(&s, x, grads, t + 2, row, true, values + TAPS - 2);
+            x[HALF - 1] = sample_at(PASS(in), n, c, first, t + 5, row, offset, ZERO_PADDED);
+            grads[HALF + SHIFT - 1] =
+                sample_at(PASS(grad), n, c, first, t - FIRST_STEP - GRAD_LEAD, row, 0, true);
+            const float2 terms =
+                pull_pair(&s, x, grads, t + 5 - PULL_BACK, row, true, values + TAPS - 2);
             if (within(t + 5, RUN)) sum += terms;
             if (t >= 0 && PRESENT(out))
                 SET(out, n, c, first + t, 0, pull_sample(&s, values, t, row));

@@ -1,8 +1,8 @@
 #include "backends/opencl/program.h"
 #include "core/ops/alias_free_snake.h"
 
-extern const char avk_alias_free_snake_arithmetic_cl[], avk_alias_free_snake_general_cl[],
-    avk_alias_free_snake_tiles_cl[];
+extern const char avk_sine_cl[], avk_alias_free_snake_arithmetic_cl[],
+    avk_alias_free_snake_general_cl[], avk_alias_free_snake_tiles_cl[];
 
 enum { RUN = 32 };
 enum { ITEMS = 128, ITERATIONS = 3, TILE = 4 * (ITERATIONS * ITEMS - 4), TILE_SUMS = 4 };
@@ -12,23 +12,33 @@ enum { HEAD_START = 3, OVERHANG = 3 };
 
 #define ARITHMETIC                                                                                 \
     DEFINITION(AVK_SNAKE_EPSILON), DEFINITION(AVK_SNAKE_TAPS), DEFINITION(AVK_KAISER_FILTER),      \
-        avk_alias_free_snake_arithmetic_cl
+        avk_sine_cl, avk_alias_free_snake_arithmetic_cl
+#define FORM(causal)                                                                               \
+    CONSTANT_AS(UP_CENTRE, AVK_UP_CENTRE(causal)), CONSTANT_AS(DOWN_CENTRE, AVK_DOWN_CENTRE(causal))
 
-static const avk_cl_program general = {
-    .name = "alias_free_snake/general",
-    .sources = SOURCES(ARITHMETIC, avk_alias_free_snake_general_cl),
-    .constants = CONSTANTS(CONSTANT(RUN)),
-};
-static const avk_cl_program tiles = {
-    .name = "alias_free_snake/tiles",
-    .sources = SOURCES(ARITHMETIC, avk_alias_free_snake_tiles_cl),
-    .constants = CONSTANTS(CONSTANT(ITERATIONS), CONSTANT(TILE), CONSTANT(TILE_SUMS)),
-    .group = ITEMS,
-};
+#define GENERAL(causal)                                                                            \
+    {.name = "alias_free_snake/general",                                                           \
+     .sources = SOURCES(ARITHMETIC, avk_alias_free_snake_general_cl),                              \
+     .constants = CONSTANTS(FORM(causal), CONSTANT(RUN))}
+#define TILES(causal)                                                                              \
+    {.name = "alias_free_snake/tiles",                                                             \
+     .sources = SOURCES(ARITHMETIC, avk_alias_free_snake_tiles_cl),                                \
+     .constants =                                                                                  \
+         CONSTANTS(FORM(causal), CONSTANT(ITERATIONS), CONSTANT(TILE), CONSTANT(TILE_SUMS)),       \
+     .group = ITEMS}
+
+/* One for each avk_causal. */
+static const avk_cl_program general[] = {GENERAL(AVK_CAUSAL_NONE), GENERAL(AVK_CAUSAL_DOWN),
+                                         GENERAL(AVK_CAUSAL_BOTH)};
+static const avk_cl_program tiles[] = {TILES(AVK_CAUSAL_NONE), TILES(AVK_CAUSAL_DOWN),
+                                       TILES(AVK_CAUSAL_BOTH)};
+
+#define EVERY_PROGRAM                                                                              \
+    PROGRAMS(&tiles[0], &general[0], &tiles[1], &general[1], &tiles[2], &general[2])
 
 #define PARAMETERS(op)                                                                             \
     TENSOR((op)->alpha), TENSOR((op)->beta), TENSOR((op)->up), TENSOR((op)->down),                 \
-        INT((op)->linear_scale)
+        TENSOR((op)->bias), INT((op)->linear_scale)
 
 static int64_t row_count(const avk_tensor *input) {
     return input->shape[0] * input->shape[1];
@@ -41,28 +51,28 @@ static bool has_unit_rows(const avk_tensor *tensor) {
 static bool forward_fits(const avk_call *call) {
     const avk_alias_free_snake_desc *op = call->desc;
     return has_unit_rows(&op->input) && has_unit_rows(&op->output) &&
-           avk_cl_fits(call, &tiles,
+           avk_cl_fits(call, &tiles[op->causal],
                        row_count(&op->input) * avk_ceil_div(HEAD_START + op->input.shape[2], TILE));
 }
 
 static avk_status forward_tiles(const avk_call *call) {
     const avk_alias_free_snake_desc *op = call->desc;
     const int64_t pieces = avk_ceil_div(HEAD_START + op->input.shape[2], TILE);
-    return avk_cl_launch_groups(call, &tiles, "forward", row_count(&op->input) * pieces,
+    return avk_cl_launch_groups(call, &tiles[op->causal], "forward", row_count(&op->input) * pieces,
                                 TENSOR(op->input), PARAMETERS(op), TENSOR(op->output), INT(pieces));
 }
 
 static avk_status forward_general(const avk_call *call) {
     const avk_alias_free_snake_desc *op = call->desc;
     const int64_t runs = avk_ceil_div(op->input.shape[2], RUN);
-    return avk_cl_launch_items(call, &general, "forward", row_count(&op->input) * runs,
+    return avk_cl_launch_items(call, &general[op->causal], "forward", row_count(&op->input) * runs,
                                TENSOR(op->input), PARAMETERS(op), TENSOR(op->output), LONG(runs));
 }
 
 const avk_cl_op avk_opencl_alias_free_snake = {
     .kernels = KERNELS({.name = "tiles", .accepts = forward_fits, .run = forward_tiles},
                        {.name = "general", .accepts = avk_cl_takes_type, .run = forward_general}),
-    .programs = PROGRAMS(&tiles, &general),
+    .programs = EVERY_PROGRAM,
 };
 
 /* How backward cuts up a row, and where the pieces leave their sums for the parameters. */
@@ -72,8 +82,7 @@ typedef struct division {
     size_t bytes;
 } division;
 
-static division divide(const avk_call *call, const avk_cl_program *program) {
-    const bool tiled = program == &tiles;
+static division divide(const avk_call *call, bool tiled) {
     const avk_alias_free_snake_backward_desc *op = call->desc;
     const int64_t *shape = op->input.shape;
     division d = {
@@ -87,40 +96,44 @@ static division divide(const avk_call *call, const avk_cl_program *program) {
 static avk_status finish(const avk_call *call, const division *d) {
     const avk_alias_free_snake_backward_desc *op = call->desc;
     if (!avk_present(&d->sums)) return AVK_OK;
-    return avk_cl_launch_groups(call, &general, "finish", op->input.shape[1], TENSOR(d->sums),
-                                PARAMETERS(op), TENSOR(op->grad_alpha), TENSOR(op->grad_beta));
+    return avk_cl_launch_groups(call, &general[op->causal], "finish", op->input.shape[1],
+                                TENSOR(d->sums), PARAMETERS(op), TENSOR(op->grad_alpha),
+                                TENSOR(op->grad_beta));
 }
 
 static bool backward_fits(const avk_call *call) {
     const avk_alias_free_snake_backward_desc *op = call->desc;
     return has_unit_rows(&op->input) && has_unit_rows(&op->grad_output) &&
            has_unit_rows(&op->grad_input) &&
-           avk_cl_fits(call, &tiles, row_count(&op->input) * divide(call, &tiles).pieces);
+           avk_cl_fits(call, &tiles[op->causal],
+                       row_count(&op->input) * divide(call, /*tiled=*/true).pieces);
 }
 
 static size_t tiles_workspace(const avk_call *call) {
-    return divide(call, &tiles).bytes;
+    return divide(call, /*tiled=*/true).bytes;
 }
 
 static avk_status backward_tiles(const avk_call *call) {
     const avk_alias_free_snake_backward_desc *op = call->desc;
-    const division d = divide(call, &tiles);
-    AVK_TRY(avk_cl_launch_groups(call, &tiles, "backward", row_count(&op->input) * d.pieces,
-                                 TENSOR(op->grad_output), TENSOR(op->input), PARAMETERS(op),
-                                 TENSOR(op->grad_input), TENSOR(d.sums), INT(d.pieces)));
+    const division d = divide(call, /*tiled=*/true);
+    AVK_TRY(avk_cl_launch_groups(call, &tiles[op->causal], "backward",
+                                 row_count(&op->input) * d.pieces, TENSOR(op->grad_output),
+                                 TENSOR(op->input), PARAMETERS(op), TENSOR(op->grad_input),
+                                 TENSOR(d.sums), INT(d.pieces)));
     return finish(call, &d);
 }
 
 static size_t general_workspace(const avk_call *call) {
-    return divide(call, &general).bytes;
+    return divide(call, /*tiled=*/false).bytes;
 }
 
 static avk_status backward_general(const avk_call *call) {
     const avk_alias_free_snake_backward_desc *op = call->desc;
-    const division d = divide(call, &general);
-    AVK_TRY(avk_cl_launch_items(call, &general, "backward", row_count(&op->input) * d.pieces,
-                                TENSOR(op->grad_output), TENSOR(op->input), PARAMETERS(op),
-                                TENSOR(op->grad_input), TENSOR(d.sums), LONG(d.pieces)));
+    const division d = divide(call, /*tiled=*/false);
+    AVK_TRY(avk_cl_launch_items(call, &general[op->causal], "backward",
+                                row_count(&op->input) * d.pieces, TENSOR(op->grad_output),
+                                TENSOR(op->input), PARAMETERS(op), TENSOR(op->grad_input),
+                                TENSOR(d.sums), LONG(d.pieces)));
     return finish(call, &d);
 }
 
@@ -133,5 +146,5 @@ const avk_cl_op avk_opencl_alias_free_snake_backward = {
                         .accepts = avk_cl_takes_type,
                         .workspace = general_workspace,
                         .run = backward_general}),
-    .programs = PROGRAMS(&tiles, &general),
+    .programs = EVERY_PROGRAM,
 };

@@ -8,7 +8,6 @@
 // A row's tiles start up to three samples before it, where that aligns the results' quads.
 
 #define QUADS (ITERATIONS * GROUP)
-#define LEAD 5       // staged samples before the tile's first
 #define NEIGHBOURS 2 // quads that a window reaches beyond its own
 
 typedef struct {
@@ -27,16 +26,19 @@ INLINE stretch stretch_of(layout in, layout out, int pieces) {
     return s;
 }
 
-// An item's share of the samples. Outside the row they are its ends, or with `zero_padded` 0.
-INLINE void load_share(float *share, const __global T *first, ends row, bool zero_padded) {
-    const int own = (int)get_local_id(0) - LEAD;
-    if (row.start <= -LEAD && row.end >= 4 * QUADS) {
-        FOR_UNROLLED(int k = 0; k < 4 * ITERATIONS; k++) share[k] = load(first + own + k * GROUP);
+// An item's share of the samples from `lead` before the tile on. Outside the row they are its
+// ends, or with `zero_padded` 0.
+INLINE void load_share(float *share, const __global T *first, int lead, ends row, float bias,
+                       bool zero_padded) {
+    const int own = (int)get_local_id(0) - lead;
+    if (row.start <= -lead && row.end >= 4 * QUADS) {
+        FOR_UNROLLED(int k = 0; k < 4 * ITERATIONS; k++)
+            share[k] = load(first + own + k * GROUP) + bias;
         return;
     }
     FOR_UNROLLED(int k = 0; k < 4 * ITERATIONS; k++) {
         const int t = own + k * GROUP, at = clamp(t, row.start, row.end - 1);
-        share[k] = zero_padded && at != t ? 0 : load(first + at);
+        share[k] = zero_padded && at != t ? 0 : load(first + at) + bias;
     }
 }
 
@@ -74,7 +76,7 @@ INLINE void read_pairs(float *window, __local upsampled *pairs, int quad) {
 
 // Whether the pairs or the results of the quad at sample t feel an end of the row.
 INLINE bool near_end(int t, ends row) {
-    return t < row.start + 3 || t + 7 > row.end;
+    return t < row.start + (DOWN_CENTRE + 1) / 2 || t + 7 > row.end;
 }
 
 INLINE void store_near_end(__global T *first, float4 results, int t, ends row) {
@@ -97,7 +99,8 @@ TILED void forward(TENSOR(in), PARAMETERS, TENSOR(out), int pieces) {
     const stretch at = stretch_of(in, out, pieces);
     const int count = min(at.row.end, TILE);
     float share[4 * ITERATIONS];
-    load_share(share, AT(in, at.n, at.c, at.first, 0), at.row, false);
+    load_share(share, AT(in, at.n, at.c, at.first, 0), LEAD, at.row,
+               setting(PASS_PARAMETERS, at.c, BIAS), ZERO_PADDED);
     stage_settings(settings, PASS_PARAMETERS, at.c);
     stage_share(samples, share);
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -116,15 +119,15 @@ TILED void forward(TENSOR(in), PARAMETERS, TENSOR(out), int pieces) {
         float values[20];
         read_pairs(values, &pairs, quad);
         if (near_end(t, at.row)) {
-            clamp_window(values, TAPS + 6, t, at.row);
-            store_near_end(to, collect_quad(s.down, values), t, at.row);
+            clamp_window(values + SHIFT, TAPS + 6, t, at.row);
+            store_near_end(to, collect_quad(s.down, values + SHIFT), t, at.row);
         } else {
-            store_quad(to + t, collect_quad(s.down, values));
+            store_quad(to + t, collect_quad(s.down, values + SHIFT));
         }
     }
 }
 
-// A tile sums the terms of its pairs -3 to TILE - 4, so the tiles reach three beyond the row.
+// A tile sums the terms of TILE pairs from -PULL_BACK on, so the tiles reach three beyond the row.
 TILED void backward(TENSOR(grad), TENSOR(in), PARAMETERS, TENSOR(out), TENSOR(sums), int pieces) {
     __local float4 samples[QUADS + NEIGHBOURS], grads[QUADS + NEIGHBOURS];
     __local upsampled pairs;
@@ -133,8 +136,9 @@ TILED void backward(TENSOR(grad), TENSOR(in), PARAMETERS, TENSOR(out), TENSOR(su
     const stretch at = stretch_of(in, out, pieces);
     const int count = min(at.row.end, TILE), item = get_local_id(0);
     float share[4 * ITERATIONS], grad_share[4 * ITERATIONS];
-    load_share(share, AT(in, at.n, at.c, at.first, 0), at.row, false);
-    load_share(grad_share, AT(grad, at.n, at.c, at.first, 0), at.row, true);
+    load_share(share, AT(in, at.n, at.c, at.first, 0), PULL_LEAD, at.row,
+               setting(PASS_PARAMETERS, at.c, BIAS), ZERO_PADDED);
+    load_share(grad_share, AT(grad, at.n, at.c, at.first, 0), GRAD_LEAD, at.row, 0, true);
     stage_settings(settings, PASS_PARAMETERS, at.c);
     stage_share(samples, share);
     stage_share(grads, grad_share);
@@ -149,10 +153,12 @@ TILED void backward(TENSOR(grad), TENSOR(in), PARAMETERS, TENSOR(out), TENSOR(su
         float2 terms = 0;
         if (near_end(t, at.row)) {
             FOR_UNROLLED(int p = 0; p < 4; p++)
-                terms += pull_pair(&s, x + p, g + p, t + p - 3, at.row, true, values + 2 * p);
+                terms +=
+                    pull_pair(&s, x + p, g + p, t + p - PULL_BACK, at.row, true, values + 2 * p);
         } else {
             FOR_UNROLLED(int p = 0; p < 4; p++)
-                terms += pull_pair(&s, x + p, g + p, t + p - 3, at.row, false, values + 2 * p);
+                terms +=
+                    pull_pair(&s, x + p, g + p, t + p - PULL_BACK, at.row, false, values + 2 * p);
         }
         if (t < TILE) sum += terms;
         write_pairs(&pairs, quad, values);

@@ -4,8 +4,8 @@
 // row's first and last run may be partial. The runs are numbered through all the rows, channel by
 // channel. In one iteration a warp takes 32 consecutive runs, one a lane, whatever rows they belong
 // to: short rows fill a warp as long ones do. A lane gets the filters' halos from its neighbours by
-// shuffle. The outer two lanes only feed halos, so iterations overlap by two runs. A warp loads for
-// its next iteration before it computes this one.
+// shuffle. Two or three outer lanes only feed halos, so iterations overlap by as many runs. A warp
+// loads for its next iteration before it computes this one.
 #pragma once
 
 #include "backends/cuda/device/divmod.cuh"
@@ -15,8 +15,23 @@
 namespace avk::alias_free_snake {
 
 constexpr int WARPS = 4, THREADS = WARPS * WARP;
-constexpr int ITERATION_RUNS = WARP - 2;
-constexpr int SAMPLE_HALO = 3, UPSAMPLED_HALO = 5;
+
+// An avk_causal, in one direction. With both filters causal, the halos reach two runs to one side.
+template <int CAUSAL, bool IS_BACKWARD>
+struct Form {
+    static constexpr int UP = AVK_UP_CENTRE(CAUSAL), DOWN = AVK_DOWN_CENTRE(CAUSAL);
+    static constexpr bool PADS_WITH_ZEROS = CAUSAL == AVK_CAUSAL_BOTH;
+    static constexpr int FIRST_LANE = PADS_WITH_ZEROS && !IS_BACKWARD ? 2 : 1;
+    static constexpr int ITERATION_RUNS = WARP - (PADS_WITH_ZEROS && IS_BACKWARD ? 3 : 2);
+};
+
+// Calls `body` with a value of the Form.
+template <bool IS_BACKWARD, typename Body>
+auto with_form(int64_t causal, const Body &body) {
+    if (causal == AVK_CAUSAL_DOWN) return body(Form<AVK_CAUSAL_DOWN, IS_BACKWARD>{});
+    if (causal == AVK_CAUSAL_BOTH) return body(Form<AVK_CAUSAL_BOTH, IS_BACKWARD>{});
+    return body(Form<AVK_CAUSAL_NONE, IS_BACKWARD>{});
+}
 
 // The numbering of a problem's runs.
 struct Runs {
@@ -31,11 +46,10 @@ struct Runs {
         count = per_channel * anchor.shape[1];
     }
     bool fit_kernel() const { return count <= INT32_MAX; }
-    int64_t iterations() const { return avk_ceil_div(count, ITERATION_RUNS); }
 };
 
 // Where a lane's run is.
-template <typename T, int RUN, int INPUTS>
+template <typename T, typename Form, int RUN, int INPUTS>
 struct ThreadCoord : Ends<RUN> {
     const T *inputs[INPUTS];
     T *output;
@@ -45,7 +59,7 @@ struct ThreadCoord : Ends<RUN> {
     __device__ bool ends_row() const { return this->last < RUN; }
     // Whether the lane's results count.
     __device__ bool is_inner() const {
-        return threadIdx.x % WARP - 1 < ITERATION_RUNS && !this->is_empty();
+        return threadIdx.x % WARP - Form::FIRST_LANE < Form::ITERATION_RUNS && !this->is_empty();
     }
 
     __device__ void load(const Source<T> *sources, Words<T, RUN> *runs) const {
@@ -59,13 +73,25 @@ struct ThreadCoord : Ends<RUN> {
 };
 
 // A lane's N values, at 0 to N - 1, between those of its neighbours.
-template <int N, int HALO>
+template <int N, int LEFT, int RIGHT>
 struct Window {
-    float values[HALO + N + HALO];
+    float values[LEFT + N + RIGHT];
 
-    __device__ float &operator[](int i) { return values[HALO + i]; }
-    __device__ float operator[](int i) const { return values[HALO + i]; }
-    __device__ static constexpr bool holds(int i) { return i >= -HALO && i < N + HALO; }
+    Window() = default;
+    template <typename T>
+    __device__ explicit Window(const Words<T, N> &run) {
+#pragma unroll
+        for (int i = 0; i < N; i++) (*this)[i] = run[i];
+    }
+    __device__ float &operator[](int i) { return values[LEFT + i]; }
+    __device__ float operator[](int i) const { return values[LEFT + i]; }
+    __device__ static constexpr bool holds(int i) { return i >= -LEFT && i < N + RIGHT; }
+
+    __device__ void fill_outside(const Ends<N> &ends, float value) {
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            if (!ends.holds(i)) (*this)[i] = value;
+    }
 
     // Repeats the values at `first`, which is below LEAD, and at `last` out to the lane's ends.
     template <int LEAD>
@@ -82,10 +108,13 @@ struct Window {
     template <typename ThreadCoord>
     __device__ void fetch_halos(const ThreadCoord &coord, float before, float after) {
 #pragma unroll
-        for (int i = 0; i < HALO; i++) {
-            const float left = __shfl_up_sync(ALL_LANES, (*this)[N - HALO + i], 1);
+        for (int i = 0; i < LEFT; i++) {
+            const float left = __shfl_up_sync(ALL_LANES, (*this)[N - LEFT + i], 1);
+            (*this)[i - LEFT] = coord.starts_row() ? before : left;
+        }
+#pragma unroll
+        for (int i = 0; i < RIGHT; i++) {
             const float right = __shfl_down_sync(ALL_LANES, (*this)[i], 1);
-            (*this)[i - HALO] = coord.starts_row() ? before : left;
             (*this)[N + i] = coord.ends_row() ? after : right;
         }
     }
@@ -95,20 +124,14 @@ struct Window {
     }
 };
 
-template <int RUN>
-using Samples = Window<RUN, SAMPLE_HALO>;
-template <int RUN>
-using Upsampled = Window<2 * RUN, UPSAMPLED_HALO>;
-
-template <typename T, int RUN>
-__device__ __forceinline__ Samples<RUN> widen(const Words<T, RUN> &run) {
-    Samples<RUN> samples;
-#pragma unroll
-    for (int i = 0; i < RUN; i++) samples[i] = run[i];
-    return samples;
-}
+// What a filter with this centre reads, as it upsamples and as it downsamples.
+template <int RUN, int CENTRE>
+using Samples = Window<RUN, (TAPS - 1 - CENTRE) / 2, (CENTRE + 1) / 2>;
+template <int RUN, int CENTRE>
+using Upsampled = Window<2 * RUN, CENTRE, (CENTRE < TAPS - 2 ? TAPS - 2 - CENTRE : 0)>;
 
 // Its two methods are each other's transposes. Both take 0 for what lies outside the window.
+template <int CENTRE>
 struct Filter {
     float taps[TAPS];
 
@@ -119,8 +142,7 @@ struct Filter {
     }
 
     template <typename Window>
-    __device__ float upsample(const Window &samples, int m) const {
-        float sum = 0;
+    __device__ float upsample(const Window &samples, int m, float sum = 0) const {
 #pragma unroll
         for (int k = 0; k < TAPS; k++)
             if ((m + CENTRE - k) % 2 == 0 && samples.holds((m + CENTRE - k) / 2))
@@ -161,19 +183,47 @@ struct Stored {
 };
 
 // The parameters, as a lane holds them for its present channel.
+template <typename Form>
 struct Activation {
-    Filter up, down;
-    float a, inverse_b;
+    Filter<Form::UP> up;
+    Filter<Form::DOWN> down;
+    float a, inverse_b, bias;
+    float starts[2]; // the bias through the even and the odd taps, so that it costs no addition
 
-    __device__ void set_channel(const Parameters<float> &parameters, Stored alpha, Stored beta) {
-        a = parameters.scale(alpha.value());
-        inverse_b = __fdividef(1, parameters.b_from(beta.value()));
+    __device__ void set_channel(const Parameters<float> &parameters, const Stored (&stored)[3]) {
+        a = parameters.scale(stored[0].value());
+        inverse_b = __fdividef(1, parameters.b_from(stored[1].value()));
+        bias = stored[2].value(), starts[0] = starts[1] = 0;
+#pragma unroll
+        for (int k = 0; k < TAPS; k++) starts[k % 2] += bias * up.taps[k];
+    }
+
+    // The input's run with its halos, before the bias.
+    template <typename T, int RUN, typename ThreadCoord>
+    __device__ Samples<RUN, Form::UP> padded(const Words<T, RUN> &run,
+                                             const ThreadCoord &coord) const {
+        Samples<RUN, Form::UP> x(run);
+        if constexpr (Form::PADS_WITH_ZEROS) {
+            if (coord.is_partial()) x.fill_outside(coord, -bias);
+            x.fetch_halos(coord, -bias, -bias);
+        } else {
+            if (coord.is_partial())
+                x.template repeat_ends<PER_16_BYTES<T>>(coord.first, coord.last);
+            x.fetch_clamped_halos(coord);
+        }
+        return x;
+    }
+
+    template <typename Window>
+    __device__ float upsampled(const Window &x, int m) const {
+        return up.upsample(x, m, starts[(m + Form::UP) % 2]);
     }
 };
 
-template <typename T, int RUN, int INPUTS>
+template <typename T, typename Form, int RUN, int INPUTS>
 struct Mainloop {
-    using ThreadCoord = alias_free_snake::ThreadCoord<T, RUN, INPUTS>;
+    using ThreadCoord = alias_free_snake::ThreadCoord<T, Form, RUN, INPUTS>;
+    static constexpr int ITERATION_RUNS = Form::ITERATION_RUNS;
 
     Source<T> inputs[INPUTS];
     View<T> anchor; // the output, if there is one
@@ -220,7 +270,12 @@ struct Mainloop {
         return coord;
     }
 
-    // Calls body(coord, samples of each input, activation) in each of this warp's iterations.
+    __device__ void load_channel(Stored (&stored)[3], unsigned c) const {
+        stored[0] = Stored::load(parameters.alpha, c), stored[1] = Stored::load(parameters.beta, c);
+        stored[2] = parameters.bias ? Stored::load(parameters.bias, c) : Stored{};
+    }
+
+    // Calls body(coord, run of each input, activation) in each of this warp's iterations.
     template <typename Body>
     __device__ void for_each_iteration(const Body &body) const {
         const unsigned lane = threadIdx.x % WARP;
@@ -228,40 +283,40 @@ struct Mainloop {
         const unsigned warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
         const unsigned start = blockIdx.x * block_runs + warp * warp_iterations * ITERATION_RUNS;
         const unsigned end = min(start + warp_iterations * ITERATION_RUNS, limit());
-        ThreadCoord coord = locate(start + lane - 1);
+        ThreadCoord coord = locate(start + lane - Form::FIRST_LANE);
         await_previous();
         Words<T, RUN> loaded[INPUTS];
         coord.load(inputs, loaded);
         const Stored up = Stored::load_tap(parameters.up, lane % TAPS),
-                     down = Stored::load_tap(parameters.down, lane % TAPS),
-                     alpha = Stored::load(parameters.alpha, coord.channel),
-                     beta = Stored::load(parameters.beta, coord.channel);
-        Activation activation{Filter(UPSAMPLING_GAIN * up.value()), Filter(down.value())};
-        activation.set_channel(parameters, alpha, beta);
+                     down = Stored::load_tap(parameters.down, lane % TAPS);
+        Stored stored[3];
+        load_channel(stored, coord.channel);
+        Activation<Form> activation{Filter<Form::UP>(UPSAMPLING_GAIN * up.value()),
+                                    Filter<Form::DOWN>(down.value())};
+        activation.set_channel(parameters, stored);
 
         for (unsigned next = start + ITERATION_RUNS; next < end + ITERATION_RUNS;
              next += ITERATION_RUNS) {
-            Samples<RUN> samples[INPUTS];
+            Words<T, RUN> samples[INPUTS];
 #pragma unroll
-            for (int i = 0; i < INPUTS; i++) samples[i] = widen(loaded[i]);
+            for (int i = 0; i < INPUTS; i++) samples[i] = loaded[i];
             const ThreadCoord present = coord;
             if (next < end) {
                 coord = advance(coord);
                 coord.load(inputs, loaded);
             }
             body(present, samples, activation);
-            if (coord.channel != present.channel)
-                activation.set_channel(parameters, Stored::load(parameters.alpha, coord.channel),
-                                       Stored::load(parameters.beta, coord.channel));
+            if (coord.channel == present.channel) continue;
+            load_channel(stored, coord.channel);
+            activation.set_channel(parameters, stored);
         }
     }
 };
 
 // More iterations spread a warp's set-up over more work, but leave a longer tail. Up to `most`,
 // this takes as many as fill whole waves of `blocks` blocks on each multiprocessor.
-inline int warp_iterations_for(const avk_call *call, const Runs &runs, int blocks, int most) {
-    const int64_t each =
-        avk_ceil_div(runs.iterations(), device_of(call).multiprocessors * blocks * WARPS);
+inline int warp_iterations_for(const avk_call *call, int64_t iterations, int blocks, int most) {
+    const int64_t each = avk_ceil_div(iterations, device_of(call).multiprocessors * blocks * WARPS);
     return int(avk_ceil_div(each, avk_ceil_div(each, most)));
 }
 
