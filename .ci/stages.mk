@@ -1,5 +1,5 @@
 # The stages of .ci/run. make starts them in this order, each once those that it waits for have passed.
-stages = build test lint sanitized opencl emulated install packages fuzz
+stages = build test lint sanitized opencl windows emulated install packages fuzz
 
 # build and test are the longest chain, so the others give way to them. The fuzzer runs for a time by
 # the clock, and does not.
@@ -8,6 +8,7 @@ test:      command = scripts/test
 lint:      command = nice scripts/lint
 sanitized: command = nice scripts/test-sanitized
 opencl:    command = nice scripts/test-opencl build/dev
+windows:   command = env AVK_GPU_BUILD=build/dev nice bash -c 'scripts/wheels windows && scripts/test-wheels --sample windows'
 emulated:  command = nice scripts/test-emulated
 install:   command = nice scripts/test-install
 packages:  command = nice scripts/test-packages
@@ -19,7 +20,7 @@ all: $(stages)
 
 # These run what build/dev holds, or find its objects in the compiler cache. fuzz needs neither, but
 # would otherwise be queued ahead of test.
-test opencl emulated install packages fuzz: build
+test opencl windows emulated install packages fuzz: build
 
 $(stages):
 	.ci/stage $@ $(command)

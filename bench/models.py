@@ -83,15 +83,11 @@ def wall_time(call: Call, on_gpu: bool) -> float:
     return statistics.median(lap() for _ in range(max(3, min(31, int(600 / lap())))))
 
 
-def measure(call: Call, on_gpu: bool, shows_kernels: bool) -> dict[str, float]:
-    found = {"wall": wall_time(call, on_gpu)}
-    if not on_gpu:
-        return found
-    torch.cuda.reset_peak_memory_stats()
+def on_the_device(call: Call, shows_kernels: bool = False) -> dict[str, float]:
+    """Once the profiler has run, launches take the host longer. So this comes after wall times."""
     with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as trace:
         call()
         torch.cuda.synchronize()
-    found["gib"] = torch.cuda.max_memory_allocated() / 2**30
     events = trace.events()
     kernels = [x for x in events if x.device_type == torch.autograd.DeviceType.CUDA]
     # Kernels overlap, so this is the time for which any of them runs.
@@ -99,15 +95,16 @@ def measure(call: Call, on_gpu: bool, shows_kernels: bool) -> dict[str, float]:
     for start, end in sorted((x.time_range.start, x.time_range.end) for x in kernels):
         busy, reached = busy + max(0, end - max(start, reached)), max(reached, end)
     convolutions = [x for x in events if x.name.startswith("aten::cudnn_convolution")]
-    found["device"] = busy / 1e3
-    found["convolutions"] = sum(x.device_time_total for x in convolutions) / 1e3
     if shows_kernels:
         totals: dict[str, list[float]] = {}
         for kernel in kernels:
             totals.setdefault(kernel.name[:110], []).append(kernel.device_time)
         for name, times in sorted(totals.items(), key=lambda item: -sum(item[1]))[:16]:
             print(f"{sum(times):12.0f} us {len(times):4} x {name}")
-    return found
+    return {
+        "device": busy / 1e3,
+        "convolutions": sum(x.device_time_total for x in convolutions) / 1e3,
+    }
 
 
 def decibels(result: torch.Tensor, truth: torch.Tensor) -> float:
@@ -122,7 +119,7 @@ def training_step(model: torch.nn.Module, call: Call) -> torch.Tensor:
     return result.detach()
 
 
-def time_row(row: Row, args: argparse.Namespace) -> dict[str, Any]:
+def time_row(row: Row, args: argparse.Namespace) -> list[tuple[dict[str, Any], Call]]:
     on_gpu = args.device == "cuda"
     network, dtype = row.build(), row.dtype if on_gpu else FLOAT
     size = row.size if on_gpu else (row.size[0] // 128 * 64, row.size[1] // 16 * 8)
@@ -147,16 +144,26 @@ def time_row(row: Row, args: argparse.Namespace) -> dict[str, Any]:
     if args.compile:
         forms["compiled"] = torch.nn.Module.compile
     truth = without_tf32(bound(id, FLOAT)) if row.baseline else None
-    results: dict[str, Any] = {"model": row.name, "dtype": str(dtype).removeprefix("torch.")}
+    results = []
     for form, change in forms.items():
+        held = torch.cuda.memory_allocated() if on_gpu else 0
         call = bound(change)
-        results[form] = measure(call, on_gpu, args.kernels and form == "patched")
+        found: dict[str, Any] = {"model": row.name, "dtype": str(dtype)[6:], "form": form}
+        found["wall"] = wall_time(call, on_gpu)
+        if on_gpu and form != "graph":  # whose memory PyTorch does not count
+            torch.cuda.reset_peak_memory_stats()
+            call()
+            found["gib"] = (torch.cuda.max_memory_allocated() - held) / 2**30
         if truth is not None:
-            results[form]["decibels"] = decibels(without_tf32(call), truth)
-        cells = "".join(f"{key:>14}{value:8.2f}" for key, value in results[form].items())
-        print(f"{row.name:22}{results['dtype']:9}{form:10}{cells}", flush=True)
-        del call
+            found["decibels"] = decibels(without_tf32(call), truth)
+        show(found)
+        results.append((found, call))
     return results
+
+
+def show(found: dict[str, Any]) -> None:
+    numbers = "".join(f"{key:>14}{x:8.2f}" for key, x in found.items() if isinstance(x, float))
+    print(f"{found['model']:22}{found['dtype']:9}{found['form']:10}{numbers}", flush=True)
 
 
 def main() -> None:
@@ -178,11 +185,14 @@ def main() -> None:
     for row in ROWS:
         try:
             if re.search(args.only, row.name):
-                results.append(time_row(row, args))
+                results += time_row(row, args)
         except ModuleNotFoundError as error:
             print(f"{row.name:22}skipped: {error}")
+    for found, call in results if args.device == "cuda" else ():
+        found |= on_the_device(call, args.kernels and found["form"] == "patched")
+        show(found)
     if args.json:
-        args.json.write_text(json.dumps(results, indent=1))
+        args.json.write_text(json.dumps([found for found, _ in results], indent=1))
 
 
 if __name__ == "__main__":

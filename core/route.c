@@ -123,8 +123,8 @@ static avk_status pick_kernel(avk_route *route, avk_device *device, const char *
                     avk_dtype_name(type), device->info.name);
 }
 
-/* Rough rates, which only have to tell sepconv from denoise: copies of pageable memory over PCIe,
- * a staged call's fixed cost, and one core's vector arithmetic. */
+/* Rough rates, which only have to tell heavy ops from light ones: copies of pageable memory over
+ * PCIe, a staged call's fixed cost, and one core's vector arithmetic. */
 static bool cpu_is_sooner(const avk_route *route) {
     const double bytes_per_second = 1e10, latency = 5e-5, instructions_per_second = 2e10;
     const int threads = route->call.threads ? route->call.threads : avk_processor_count();

@@ -40,6 +40,9 @@ def main(build: pathlib.Path) -> None:
         if file not in built and "cuda" in name:
             print(f"skipped, for want of the CUDA toolkit: {name}", file=sys.stderr)
             continue
+        if file not in built and "windows" in name:
+            print(f"skipped, for want of Windows' headers: {name}", file=sys.stderr)
+            continue
         if file not in built:
             flags = ["-std=c11", "-D_POSIX_C_SOURCE=200809L", f"-I{root}", f"-I{root}/include"]
             commands.append((file, ["cc", *flags, file]))

@@ -40,6 +40,8 @@ target_link_libraries(avkern-tests PRIVATE avkern_kit PkgConfig::criterion Threa
 target_compile_definitions(avkern-tests PRIVATE TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 if(AVK_WITH_CUDA)
   target_link_libraries(avkern-tests PRIVATE CUDA::cudart_static)
+  target_compile_definitions(avkern-tests PRIVATE STAND_IN_DRIVER="$<TARGET_FILE:avkern_stand_in>")
+  add_dependencies(avkern-tests avkern_stand_in)
 endif()
 if(AVK_WITH_OPENCL)
   include(opencl/tests.cmake)

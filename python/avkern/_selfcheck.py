@@ -22,6 +22,7 @@ _USUAL = {"N": 2, "C": 3, "H": 9, "W": 36, "Y": 25, "X": 52, "I": 17, "J": 17, "
 _SIZES = (
     _USUAL,
     _USUAL | {"C": 16, "P": 9},
+    _USUAL | {"P": 121},
     _USUAL | {"N": 256, "C": 1, "H": 2, "W": 8},
     _USUAL | {"N": 1, "C": 64, "H": 4, "W": 8},
 )
@@ -76,7 +77,7 @@ class _Problem(NamedTuple):
             if self.layout == "channels last":
                 order = order[:1] + order[2:] + order[1:2]
             elif self.layout == "crossed" and index == 0:
-                order.reverse()
+                order = order[:-2] + order[:-3:-1]
             strides = tuple(
                 math.prod(shape[later] for later in order[order.index(d) + 1 :])
                 for d in range(len(shape))

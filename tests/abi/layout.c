@@ -17,6 +17,8 @@ HOLDS(type_rules,
 HOLDS(splat_modes,
       AVK_SPLAT_SUM == 0 && AVK_SPLAT_AVG == 1 && AVK_SPLAT_LINEAR == 2 && AVK_SPLAT_SOFT == 3);
 HOLDS(splat_rules, AVK_SPLAT_EPS_ADD == 0 && AVK_SPLAT_EPS_ZERO == 1 && AVK_SPLAT_EPS_CLIP == 2);
+HOLDS(paddings, AVK_PADDING_BORDER == 0 && AVK_PADDING_ZEROS == 1);
+HOLDS(causal_forms, AVK_CAUSAL_NONE == 0 && AVK_CAUSAL_DOWN == 1 && AVK_CAUSAL_BOTH == 2);
 
 HOLDS(tensor_size, sizeof(avk_tensor) == 176);
 AT(avk_tensor, offset, 8);
@@ -47,6 +49,17 @@ AT(avk_call_options, kernel, 40);
 AT(avk_call_options, threads, 48);
 
 AT(avk_op, desc_size, 8);
+AT(avk_op, first_desc_size, 16);
+
+AT(avk_choice, min, 8);
+AT(avk_choice, max, 16);
+
+AT(avk_output_shape, like, 8);
+AT(avk_output_shape, rank, 12);
+AT(avk_output_shape, sizes, 16);
+AT(avk_output_shape, from_operand, 80);
+AT(avk_output_shape, from_dimension, 112);
+AT(avk_output_shape, from_choice, 144);
 
 AT(avk_operand, offset, 8);
 AT(avk_operand, shape, 16);
@@ -93,6 +106,8 @@ TENSOR(alias_free_snake, up, 3);
 TENSOR(alias_free_snake, down, 4);
 TENSOR(alias_free_snake, output, 5);
 NUMBER(alias_free_snake, linear_scale, 6, 0);
+NUMBER(alias_free_snake, causal, 6, 1);
+NUMBER(alias_free_snake, bias, 6, 2);
 
 TENSOR(alias_free_snake_backward, grad_output, 0);
 TENSOR(alias_free_snake_backward, input, 1);
@@ -104,6 +119,8 @@ TENSOR(alias_free_snake_backward, grad_input, 6);
 TENSOR(alias_free_snake_backward, grad_alpha, 7);
 TENSOR(alias_free_snake_backward, grad_beta, 8);
 NUMBER(alias_free_snake_backward, linear_scale, 9, 0);
+NUMBER(alias_free_snake_backward, causal, 9, 1);
+NUMBER(alias_free_snake_backward, bias, 9, 2);
 
 TENSOR(balancer_backward, input, 0);
 TENSOR(balancer_backward, grad_output, 1);
@@ -118,12 +135,14 @@ NUMBER(balancer_backward, channel_dim, 3, 5);
 TENSOR(correlation, one, 0);
 TENSOR(correlation, two, 1);
 TENSOR(correlation, output, 2);
+NUMBER(correlation, dilation, 3, 0);
 
 TENSOR(correlation_backward, grad_output, 0);
 TENSOR(correlation_backward, one, 1);
 TENSOR(correlation_backward, two, 2);
 TENSOR(correlation_backward, grad_one, 3);
 TENSOR(correlation_backward, grad_two, 4);
+NUMBER(correlation_backward, dilation, 5, 0);
 
 TENSOR(costvol, one, 0);
 TENSOR(costvol, two, 1);
@@ -183,6 +202,74 @@ TENSOR(softsplat_backward, grad_metric, 6);
 NUMBER(softsplat_backward, mode, 7, 0);
 NUMBER(softsplat_backward, eps, 7, 1);
 NUMBER(softsplat_backward, deterministic, 7, 2);
+
+TENSOR(conv_epilogue, input, 0);
+TENSOR(conv_epilogue, bias, 1);
+TENSOR(conv_epilogue, gain, 2);
+TENSOR(conv_epilogue, skip, 3);
+TENSOR(conv_epilogue, slopes, 4);
+TENSOR(conv_epilogue, output, 5);
+NUMBER(conv_epilogue, slope, 6, 0);
+
+TENSOR(correlation_lookup, one, 0);
+TENSOR(correlation_lookup, coords, 1);
+TENSOR(correlation_lookup, levels, 2);
+TENSOR(correlation_lookup, output, 10);
+
+TENSOR(correlation_lookup_backward, grad_output, 0);
+TENSOR(correlation_lookup_backward, one, 1);
+TENSOR(correlation_lookup_backward, coords, 2);
+TENSOR(correlation_lookup_backward, levels, 3);
+TENSOR(correlation_lookup_backward, grad_one, 11);
+TENSOR(correlation_lookup_backward, grad_coords, 12);
+TENSOR(correlation_lookup_backward, grad_levels, 13);
+
+TENSOR(resize_add, base, 0);
+TENSOR(resize_add, input, 1);
+TENSOR(resize_add, output, 2);
+NUMBER(resize_add, gain, 3, 0);
+
+TENSOR(snake, input, 0);
+TENSOR(snake, alpha, 1);
+TENSOR(snake, beta, 2);
+TENSOR(snake, bias, 3);
+TENSOR(snake, output, 4);
+NUMBER(snake, linear_scale, 5, 0);
+
+TENSOR(snake_backward, grad_output, 0);
+TENSOR(snake_backward, input, 1);
+TENSOR(snake_backward, alpha, 2);
+TENSOR(snake_backward, beta, 3);
+TENSOR(snake_backward, bias, 4);
+TENSOR(snake_backward, grad_input, 5);
+TENSOR(snake_backward, grad_alpha, 6);
+TENSOR(snake_backward, grad_beta, 7);
+TENSOR(snake_backward, grad_bias, 8);
+NUMBER(snake_backward, linear_scale, 9, 0);
+
+TENSOR(warp, input, 0);
+TENSOR(warp, flow, 1);
+TENSOR(warp, output, 2);
+NUMBER(warp, padding, 3, 0);
+
+TENSOR(warp_backward, grad_output, 0);
+TENSOR(warp_backward, input, 1);
+TENSOR(warp_backward, flow, 2);
+TENSOR(warp_backward, grad_input, 3);
+TENSOR(warp_backward, grad_flow, 4);
+NUMBER(warp_backward, padding, 5, 0);
+NUMBER(warp_backward, deterministic, 5, 1);
+
+TENSOR(warp_blend, one, 0);
+TENSOR(warp_blend, two, 1);
+TENSOR(warp_blend, flow, 2);
+TENSOR(warp_blend, logit, 3);
+TENSOR(warp_blend, output, 4);
+
+TENSOR(warp_concat, images, 0);
+TENSOR(warp_concat, flows, 8);
+TENSOR(warp_concat, output, 16);
+NUMBER(warp_concat, gains, 17, 0);
 
 AT(avk_opencl_handles, context, 8);
 AT(avk_opencl_handles, device, 16);

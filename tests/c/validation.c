@@ -106,7 +106,7 @@ static void damage_scalars(victim *v) {
 static void damage_call(victim *v) {
     uint64_t *size = (uint64_t *)v->desc;
     DAMAGE(*size = 0, AVK_ERROR_ARGUMENT, "sizeof");
-    DAMAGE(*size -= 8, AVK_ERROR_ARGUMENT, "sizeof");
+    DAMAGE(*size = v->good.op->first_desc_size - 8, AVK_ERROR_ARGUMENT, "sizeof");
     DAMAGE(*size = UINT64_MAX, AVK_ERROR_ARGUMENT, "sizeof");
     DAMAGE((v->desc[*size + 3] = 1, *size += SPARE), AVK_ERROR_ARGUMENT, "does not know");
     DAMAGE(v->options.size = 8, AVK_ERROR_ARGUMENT, "options");

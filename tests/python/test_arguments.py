@@ -9,10 +9,10 @@ torch = pytest.importorskip("torch")
 
 import avkern
 from avkern._table import OPS, PARAMETER
-from ops.balancer.definition import LIMITS
 from ops.problem import assert_near
 from problems import PROBLEMS, VARIANTS, each
 from routes import through_dispatcher
+from samples import LIMITS
 
 TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 

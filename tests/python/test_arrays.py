@@ -9,13 +9,9 @@ np = pytest.importorskip("numpy")
 torch = pytest.importorskip("torch")
 
 import avkern
-from ops.balancer.definition import LIMITS
 from ops.problem import assert_near
-from problems import each_problem, first_problem
-
-DENOISE = first_problem("denoise_step")
-SEPCONV = first_problem("sepconv")
-SNAKE = first_problem("alias_free_snake")
+from problems import each_problem
+from samples import DENOISE, LIMITS, SEPCONV, SNAKE
 
 
 class Foreign:

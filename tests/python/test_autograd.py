@@ -10,18 +10,12 @@ torch = pytest.importorskip("torch")
 from torch.autograd import forward_ad
 
 import avkern
+from avkern._table import BACKWARDS
 from avkern.torch import _compute
 from ops import definitions
-from ops.balancer.definition import LIMITS
 from ops.problem import assert_near, gradients
-from problems import each_problem, each_trained_problem, first_problem
-
-ADACOF = first_problem("adacof")
-BALANCER = first_problem("balancer_backward")
-DENOISE = first_problem("denoise_step")
-SEPCONV = first_problem("sepconv")
-SNAKE = first_problem("alias_free_snake")
-SOFTSPLAT = first_problem("softsplat")
+from problems import each_problem, each_trained_problem
+from samples import ADACOF, BALANCER, DENOISE, LIMITS, SEPCONV, SNAKE, SOFTSPLAT
 
 
 class Subclass(torch.Tensor):
@@ -45,8 +39,10 @@ def test_just_the_gradients_that_are_needed_are_computed(problem, device, librar
         for x, is_needed in zip(tensors, needed, strict=False):
             x.requires_grad_(is_needed)
         problem.check(tensors)
-        outputs = library_calls[-1][1][-problem.trained :]
-        assert tuple(x is not None for x in outputs) == needed
+        backward = BACKWARDS[problem.name].op
+        outputs = library_calls[-1][1][len(backward.inputs) :]
+        shapes = [x.shape for x, is_needed in zip(tensors, needed, strict=False) if is_needed]
+        assert sorted(x.shape for x in outputs if x is not None) == sorted(shapes)
 
 
 @each_trained_problem

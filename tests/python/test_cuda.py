@@ -9,14 +9,9 @@ torch = pytest.importorskip("torch")
 
 import avkern
 import fresh
-from ops.balancer.definition import LIMITS
 from ops.problem import assert_near, gradients
-from problems import each_problem, first_problem
-
-BALANCER = first_problem("balancer_backward")
-DENOISE = first_problem("denoise_step")
-SEPCONV = first_problem("sepconv")
-SNAKE = first_problem("alias_free_snake")
+from problems import each_problem
+from samples import BALANCER, DENOISE, LIMITS, SEPCONV, SNAKE
 
 pytestmark = pytest.mark.usefixtures("cuda")
 

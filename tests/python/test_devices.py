@@ -11,11 +11,8 @@ torch = pytest.importorskip("torch")
 import avkern
 import fresh
 from avkern import _devices
-from ops.balancer.definition import LIMITS
-from problems import each_problem, first_problem
-
-BALANCER = first_problem("balancer_backward")
-DENOISE = first_problem("denoise_step")
+from problems import each_problem
+from samples import BALANCER, DENOISE, LIMITS
 
 
 def test_each_backend_is_listed_or_explained():

@@ -9,15 +9,9 @@ torch = pytest.importorskip("torch")
 
 import avkern
 from ops import definitions
-from ops.balancer.definition import LIMITS
 from ops.problem import TOLERANCE, assert_near
-from problems import PROBLEMS, VARIANTS, each, each_problem, first_problem
-
-BALANCER = first_problem("balancer_backward")
-DENOISE = first_problem("denoise_step")
-SEPCONV = first_problem("sepconv")
-SNAKE = first_problem("alias_free_snake")
-SOFTSPLAT = first_problem("softsplat")
+from problems import PROBLEMS, VARIANTS, each, each_problem
+from samples import BALANCER, DENOISE, LIMITS, SEPCONV, SNAKE, SOFTSPLAT
 
 
 @each_problem

@@ -195,8 +195,7 @@ avk_status run(const avk_call *call) {
         if (avk_present(&op.grad_coords))
             AVK_TRY(launch(call, lookup_coords_tiles<T>, staging.grid(p.tiles), p, staging,
                            op.grad_output, op.grad_coords));
-        const int64_t threads = avk_min(avk_round_up(p.channels, WARP),
-                                        getenv("AVK_T") ? atoi(getenv("AVK_T")) : MOST_THREADS);
+        const int64_t threads = avk_min(avk_round_up(p.channels, WARP), MOST_THREADS);
         const Launch how{
             .grid = {unsigned(p.tiles.count), unsigned(avk_ceil_div(p.channels, threads))},
             .block = unsigned(threads),

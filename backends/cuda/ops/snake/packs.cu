@@ -9,6 +9,11 @@
 namespace avk::snake {
 namespace packs {
 
+// Of a thread. Along a row they share one channel's constants.
+constexpr int packs_each(bool channels_last) {
+    return channels_last ? 1 : 2;
+}
+
 // The tensors with their lines last.
 struct Lines {
     avk_tensor input, output;
@@ -33,7 +38,7 @@ struct Problem {
     unsigned count;
 };
 
-template <typename T, bool CHANNELS_LAST, int EACH>
+template <typename T, bool CHANNELS_LAST, int EACH = packs_each(CHANNELS_LAST)>
 __global__ void __launch_bounds__(THREADS) snake_packs(const __grid_constant__ Problem<T> p) {
     constexpr int PACK = PER_16_BYTES<T>;
     Words<T, PACK> inputs[EACH];
@@ -86,11 +91,8 @@ avk_status run(const avk_call *call) {
                            .lines = FastDivmod(lines.output.shape[1]),
                            .length = lines.output.shape[2],
                            .count = unsigned(lines.count)};
-        const int each = lines.channels_last ? 1 : getenv("AVK_P") ? atoi(getenv("AVK_P")) : 2;
-        const auto kernel = lines.channels_last ? snake_packs<T, true, 1>
-                            : each == 1         ? snake_packs<T, false, 1>
-                            : each == 2         ? snake_packs<T, false, 2>
-                                                : snake_packs<T, false, 4>;
+        const int each = packs_each(lines.channels_last);
+        const auto kernel = lines.channels_last ? snake_packs<T, true> : snake_packs<T, false>;
         return launch(call, kernel,
                       {.grid = unsigned(avk_ceil_div(lines.count, each * THREADS)),
                        .block = THREADS,

@@ -5,14 +5,16 @@
 // Warp:   the whole tile, for one i.
 // Thread: a run of 4 pixels, with a sum for each j. Neighbouring lanes are one above the other and
 //         one i apart, so that they read the same 16 bytes of the halo.
-// Shared: float [2 stages][4 channels][the tile of `one`, then the halo of `two`].
+// Shared: float [2 stages][a few channels][the tile of `one`, then the halo of `two`]. Odd rows of
+//         the tile have their halves exchanged, which puts them in other banks.
+#include "backends/cuda/device/async_copy.cuh"
 #include "backends/cuda/device/images.cuh"
 #include "backends/cuda/ops/volume/problem.cuh"
 
 namespace avk::volume {
 namespace bands {
 
-constexpr int WARPS = 7, THREADS = WARPS * WARP, CHUNK = 4;
+constexpr int WARPS = 7, THREADS = WARPS * WARP;
 constexpr int RUN = 4, HEIGHT = 4, WIDTH = 32, PIXELS = HEIGHT * WIDTH;
 
 template <int BAND>
@@ -22,6 +24,15 @@ struct KernelTraits {
     static constexpr int LOADS = (CELLS + THREADS - 1) / THREADS; // of a thread, for each channel
     static_assert(REACH % RUN == 0);
 };
+
+__device__ int swizzled(int y, int x) {
+    return x ^ (y % 2 * WIDTH / 2);
+}
+
+// The i that this warp has for a row of the tile.
+__device__ int displacement(int y) {
+    return int(threadIdx.x / WARP + y % 2 * (WARPS - 1)) % WARPS;
+}
 
 // The numbering of the blocks, fastest index first. The batch comes last.
 struct Blocks {
@@ -46,9 +57,15 @@ struct Tile {
     }
 };
 
-// A thread's cells of each channel, which wait in registers for a stage to come free.
+// A thread's cells of each channel. Unless they can be copied straight into a stage, they wait in
+// registers, of which the sums leave few.
 template <typename T, typename Traits>
 struct Loader {
+    static constexpr bool COPIES =
+        sizeof(T) == sizeof(float) && ptx::COMPILED_FOR >= ptx::Arch::AMPERE;
+    static constexpr int CHUNK = COPIES ? 8 : 2;
+    using Stage = float[CHUNK][Traits::LOADS * THREADS];
+
     const T *from[Traits::LOADS];
     unsigned strides[Traits::LOADS];
     T held[CHUNK][Traits::LOADS];
@@ -64,7 +81,7 @@ struct Loader {
                                               : cell / WIDTH);
             const int x = tile.left +
                           tile.step * (of_two ? in_halo % Traits::HALO_WIDTH + tile.first_j - radius
-                                              : cell % WIDTH);
+                                              : swizzled(cell / WIDTH, cell % WIDTH));
             const Images<T> &image = of_two ? p.two : p.one;
             from[k] = cell < Traits::CELLS && p.holds(y, x)
                           ? image.data + (tile.n * image.item_stride + image.offset(y, x))
@@ -74,46 +91,85 @@ struct Loader {
     }
 
     // Channels past the last are zeros, which add nothing.
-    __device__ void request(unsigned first, unsigned channels) {
+    __device__ void request(Stage &stage, unsigned first, unsigned channels) {
 #pragma unroll
         for (int c = 0; c < CHUNK; c++)
 #pragma unroll
-            for (int k = 0; k < Traits::LOADS; k++)
-                held[c][k] = from[k] && first + c < channels
-                                 ? *advance(from[k], (first + c) * strides[k])
-                                 : T{};
+            for (int k = 0; k < Traits::LOADS; k++) {
+                const bool exists = from[k] && first + c < channels;
+                const T *cell = advance(from[k], (first + c) * strides[k]);
+                if constexpr (COPIES)
+                    ptx::cp_async_zfill<sizeof(float)>(
+                        ptx::shared_address(&stage[c][k * THREADS + threadIdx.x]), cell,
+                        exists ? sizeof(float) : 0);
+                else
+                    held[c][k] = exists ? *cell : T{};
+            }
     }
 
-    __device__ void receive(float (&stage)[CHUNK][Traits::LOADS * THREADS]) const {
+    __device__ void receive(Stage &stage) const {
+        if constexpr (COPIES) {
+            ptx::cp_async_wait_all();
+        } else {
 #pragma unroll
-        for (int c = 0; c < CHUNK; c++)
+            for (int c = 0; c < CHUNK; c++)
 #pragma unroll
-            for (int k = 0; k < Traits::LOADS; k++)
-                stage[c][k * THREADS + threadIdx.x] = held[c][k];
+                for (int k = 0; k < Traits::LOADS; k++)
+                    stage[c][k * THREADS + threadIdx.x] = held[c][k];
+        }
+        __syncthreads();
     }
 };
+
+// Each warp turns its sums in shared memory, so that a store covers one row of the tile.
+template <typename T, int BAND>
+__device__ void store(const Forward<Images<T>> &p, const Tile &tile, const float (&sums)[BAND][RUN],
+                      float *turned, int mine, float scale) {
+    const int lane = threadIdx.x % WARP, column = tile.left + lane * tile.step;
+    T *rows[HEIGHT];
+#pragma unroll
+    for (int y = 0; y < HEIGHT; y++) {
+        const int row = tile.top + y * tile.step, i = tile.first_i + displacement(y);
+        rows[y] = p.holds(row, column) && i < p.side
+                      ? p.output.at(tile.n, i * p.side + tile.first_j, row, column)
+                      : nullptr;
+    }
+#pragma unroll
+    for (int j = 0; j < BAND; j++) {
+        __syncwarp();
+        *reinterpret_cast<float4 *>(turned + mine) = {sums[j][0], sums[j][1], sums[j][2],
+                                                      sums[j][3]};
+        __syncwarp();
+#pragma unroll
+        for (int y = 0; y < HEIGHT; y++)
+            if (rows[y] && tile.first_j + j < p.side)
+                *advance(rows[y], j * p.output.channel_stride) =
+                    T(turned[y * WIDTH + swizzled(y, lane)] * scale);
+    }
+}
 
 template <typename T, int BAND>
 __global__ void __launch_bounds__(THREADS, 2)
     forward_bands(const __grid_constant__ Forward<Images<T>> p, Blocks blocks, float scale) {
     using Traits = KernelTraits<BAND>;
-    __shared__ __align__(16) float stages[2][CHUNK][Traits::LOADS * THREADS];
+    constexpr int CHUNK = Loader<T, Traits>::CHUNK;
+    __shared__ __align__(16) typename Loader<T, Traits>::Stage stages[2];
+    static_assert(sizeof stages >= sizeof(float) * WARPS * PIXELS);
     const Tile tile(blocks, BAND);
     const int lane = threadIdx.x % WARP, y = lane / 16 * 2 + lane % 2, x = lane / 2 % 8 * RUN;
-    const int i = (threadIdx.x / WARP + lane % 2 * (WARPS - 1)) % WARPS;
+    const int i = displacement(y), mine = y * WIDTH + swizzled(y, x);
     Loader<T, Traits> loader(p, tile);
     await_previous();
-    loader.request(0, unsigned(p.channels));
+    loader.request(stages[0], 0, unsigned(p.channels));
 
     float sums[BAND][RUN] = {};
-    for (unsigned first = 0; first < unsigned(p.channels); first += CHUNK) {
-        auto &stage = stages[first / CHUNK % 2];
-        loader.receive(stage);
-        __syncthreads();
-        loader.request(first + CHUNK, unsigned(p.channels));
-#pragma unroll
-        for (const auto &cells : stage) {
-            const auto one = load_pack<RUN>(cells + y * WIDTH + x);
+    for (unsigned first = 0, turn = 0; first < unsigned(p.channels); first += CHUNK, turn ^= 1) {
+        loader.receive(stages[turn]);
+        if (first + CHUNK < unsigned(p.channels))
+            loader.request(stages[turn ^ 1], first + CHUNK, unsigned(p.channels));
+#pragma unroll 2
+        for (const auto &cells : stages[turn]) {
+            const auto one = load_pack<RUN>(cells + mine);
 #pragma unroll
             for (int start = 0; start < Traits::REACH; start += RUN) {
                 const auto two =
@@ -125,17 +181,8 @@ __global__ void __launch_bounds__(THREADS, 2)
             }
         }
     }
-
-#pragma unroll
-    for (int k = 0; k < RUN; k++) {
-        const int row = tile.top + y * tile.step, column = tile.left + (x + k) * tile.step;
-        if (!p.holds(row, column) || tile.first_i + i >= p.side) break;
-        T *to = p.output.at(tile.n, (tile.first_i + i) * p.side + tile.first_j, row, column);
-#pragma unroll
-        for (int j = 0; j < BAND; j++)
-            if (tile.first_j + j < p.side)
-                *advance(to, j * p.output.channel_stride) = T(sums[j][k] * scale);
-    }
+    __syncthreads();
+    store(p, tile, sums, &stages[0][0][0] + threadIdx.x / WARP * PIXELS, mine, scale);
 }
 
 constexpr int NARROW = 9, MIDDLING = 13, WIDE = 21;

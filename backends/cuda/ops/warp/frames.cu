@@ -9,9 +9,9 @@
 namespace avk::warp {
 namespace frames {
 
-constexpr int CHANNELS = 3;
+constexpr int CHANNELS = 3, PIXELS = 2;
 
-template <typename T, typename F, int PIXELS>
+template <typename T, typename F>
 __global__ void __launch_bounds__(Tiling::THREADS)
     warp_frames(PixelTiles tiles, Images<const T> input, Images<const F> flow, Images<T> output,
                 bool clamps) {
@@ -46,12 +46,8 @@ __global__ void __launch_bounds__(Tiling::THREADS)
         }
 }
 
-inline int pixels() {
-    return getenv("AVK_P") ? atoi(getenv("AVK_P")) : 2;
-}
-
 PixelTiles tiles_of(const avk_warp_desc &op) {
-    return {op.output, pixels() * Tiling::THREADS, getenv("AVK_W") ? atoi(getenv("AVK_W")) : 32};
+    return {op.output, PIXELS * Tiling::THREADS, WARP};
 }
 
 bool accepts(const avk_call *call) {
@@ -69,11 +65,8 @@ avk_status run(const avk_call *call) {
     return with_storage_types(call->dtype, op.flow.dtype, [&](auto type, auto flow_type) {
         using T = decltype(type);
         using F = decltype(flow_type);
-        return launch(call,
-                      pixels() == 1   ? warp_frames<T, F, 1>
-                      : pixels() == 2 ? warp_frames<T, F, 2>
-                                      : warp_frames<T, F, 4>,
-                      how, tiles, op.input, op.flow, op.output, op.padding == AVK_PADDING_BORDER);
+        return launch(call, warp_frames<T, F>, how, tiles, op.input, op.flow, op.output,
+                      op.padding == AVK_PADDING_BORDER);
     });
 }
 

@@ -49,10 +49,8 @@ struct Tiling {
     unsigned channels;
 
     Tiling(const avk_tensor &images, int pack)
-        : group_bits(group_bits_for(images, pack)), tiles(images, THREADS >> group_bits,
-                                                          group_bits        ? 4
-                                                          : getenv("AVK_W") ? atoi(getenv("AVK_W"))
-                                                                            : 16),
+        : group_bits(group_bits_for(images, pack)),
+          tiles(images, THREADS >> group_bits, group_bits ? 4 : WARP),
           channels(unsigned(images.shape[1])) {}
 
     static int group_bits_for(const avk_tensor &images, int pack) {
