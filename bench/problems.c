@@ -71,6 +71,8 @@ static bool print_problem(const op_case *definition, const tagged_spec *row, int
     must(avk_query(cpu_context(), p.op, p.desc, NULL, &plan));
     printf("{");
     write_text(stdout, "case", row->name);
+    write_text(stdout, "own op", p.op->name);
+    write_text(stdout, "own spec", p.spec);
     write_text(stdout, "dtype", avk_dtype_name(p.dtype));
     write_number(stdout, "goal", row->goal);
     write_number(stdout, "bytes", (double)plan.operand_bytes);

@@ -59,6 +59,9 @@ if(APPLE)
 endif()
 
 if(AVK_OPENMP)
+  if(MINGW)
+    set(CMAKE_FIND_LIBRARY_SUFFIXES .a) # not .dll.a, which would need MinGW's DLLs
+  endif()
   find_package(OpenMP QUIET COMPONENTS C)
 endif()
 avk_decide(OPENMP "${OpenMP_C_FOUND}" OFF "Install the compiler's OpenMP runtime")

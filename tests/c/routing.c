@@ -46,7 +46,10 @@ Test(cuda, benchmark_rows_get_their_kernels) {
     avk_context *context = open_or_skip("cuda");
     avk_device_info device = {.size = sizeof device};
     assert_ok(avk_context_device(context, &device));
-    if (!is_hopper(&device))
+    const char *limit = strstr(device.description, "limited to");
+    if (!limit && !is_hopper(&device))
         cr_skip_test("the rows name no kernels for this build on %s", device.description);
-    check_benchmark_kernels(context, ON_H100);
+    check_benchmark_kernels(context, !limit                   ? ON_H100
+                                     : strstr(limit, "sm_75") ? ON_TURING
+                                                              : ON_GEFORCE);
 }

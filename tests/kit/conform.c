@@ -307,6 +307,7 @@ tally conform_spec(avk_context *context, const op_case *definition, const char *
 
 bool is_hopper(const avk_device_info *device) {
     return BUILT_FOR_HOPPER && device->memory == AVK_MEMORY_CUDA &&
+           !strstr(device->description, "limited to") &&
            (strstr(device->description, "H100") || strstr(device->description, "H200"));
 }
 

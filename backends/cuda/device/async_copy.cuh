@@ -114,6 +114,16 @@ __device__ __forceinline__ void tma_load(void *to, const Box &box, uint64_t *bar
                  : "memory");
 }
 
+// Starts copying `bytes` that lie together, all multiples of 16, and makes the barrier await them.
+__device__ __forceinline__ void bulk_load(void *to, const void *from, uint64_t *barrier,
+                                          int bytes) {
+    asm volatile("mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%2], %3;\n"
+                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
+                 "[%0], [%1], %3, [%2];" ::"r"(shared_address(to)),
+                 "l"(from), "r"(shared_address(barrier)), "r"(bytes)
+                 : "memory");
+}
+
 // Starts copying a box out, or adding it to what is there, in whole pieces of 16 bytes.
 __device__ __forceinline__ void tma_store(const Box &box, const void *from, bool adds) {
     if (adds)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backends/cuda/runtime/kernels.h"
+#include "backends/cuda/runtime/limit.h"
 #include "backends/cuda/runtime/lists.h"
 #include "backends/cuda/runtime/memory.h"
 
@@ -57,6 +58,7 @@ static bool describe(int index, avk_device_info *info) {
     if (index >= count || index >= AVK_CUDA_MAX_DEVICES) return false;
     snprintf(info->name, sizeof info->name, "cuda:%d", index);
     describe_card(index, info);
+    avk_cuda_describe_limit(info);
     return true;
 }
 
@@ -82,6 +84,8 @@ static bool blames_the_build(CUresult error) {
 static avk_status read_limits(avk_cuda_device *device) {
     const CUdevice card = device->card;
     CUresult error = CUDA_SUCCESS;
+    device->capability = 10 * attribute(card, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &error);
+    device->capability += attribute(card, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &error);
     device->multiprocessors = attribute(card, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &error);
     device->shared_per_block =
         attribute(card, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &error);
@@ -102,6 +106,7 @@ static avk_status set_up(avk_cuda_device *device) {
                         info.reason);
     }
     AVK_TRY(avk_cuda_setup_status(error, "loading the kernels"));
+    AVK_TRY(avk_cuda_apply_limit(device));
     device->overlaps_launches = device->arch >= 90 && avk_driver.version >= GRAPHS_OVERLAP_LAUNCHES;
     /* CUDA's own switch, for programs that cannot have a first launch wait for its code. */
     const char *loading = avk_env("CUDA_MODULE_LOADING");

@@ -3,11 +3,14 @@
 // Where both sides run fastest along the same dimension, a thread moves each element. Otherwise (a
 // channels-last frame, say) a block turns a tile over in shared memory, so that both sides move
 // whole sectors.
+#include <initializer_list>
+
 #include "backends/cuda/device/divmod.cuh"
+#include "backends/cuda/device/planes.cuh"
 
 namespace avk::copy {
 
-constexpr int THREADS = 256, TILE = 2048; // elements
+constexpr int THREADS = 256, TILE = 4096; // elements
 
 template <typename Index>
 struct Dims {
@@ -42,39 +45,51 @@ __global__ void __launch_bounds__(THREADS)
     }
 }
 
-// Columns run along the target's fastest dimension, rows along the source's.
+// Columns run along the target's fastest dimension, and rows along the source's. Offsets within a
+// tile have 32 bits.
 struct Plane {
-    int64_t rows, columns, to_row, to_column, from_row, from_column;
-    int64_t row_tiles, column_tiles;
+    int64_t rows, columns;
+    unsigned to_row, to_column, from_row, from_column;
     int row_bits, column_bits; // log2 of a tile's sides
+    FastDivmod row_tiles, column_tiles;
 };
 
 template <typename Word>
 __global__ void __launch_bounds__(THREADS)
-    copy_tiles(Word *to, const Word *from, Dims<long long> outer, Plane p, long long tiles) {
+    copy_tiles(Word *to, const Word *from, Dims<unsigned> outer, Plane p) {
+    constexpr int EACH = TILE / THREADS;
     __shared__ Word tile[TILE + TILE / WARP];
-    const auto padded = [](int at) { return at + at / WARP; };
-    for (int64_t index = blockIdx.x; index < tiles; index += gridDim.x) {
-        int64_t rest = index, to_at, from_at;
-        const int64_t column0 = divmod(rest, p.column_tiles) << p.column_bits;
-        const int64_t row0 = divmod(rest, p.row_tiles) << p.row_bits;
-        outer.locate(rest, to_at, from_at);
+    const auto place = [&](unsigned r, unsigned c) {
+        const unsigned at = (c << p.row_bits) + r;
+        return at + (at >> max(p.row_bits, 5));
+    };
+    unsigned rest = blockIdx.x;
+    const int64_t top = int64_t(p.row_tiles.divmod(rest)) << p.row_bits;
+    const int64_t left = int64_t(p.column_tiles.divmod(rest)) << p.column_bits;
+    const unsigned rows = min(p.rows - top, int64_t(TILE));
+    const unsigned columns = min(p.columns - left, int64_t(TILE));
+    int64_t to_at, from_at;
+    outer.locate(rest, to_at, from_at);
+    from += from_at + top * p.from_row + left * p.from_column;
+    to += to_at + top * p.to_row + left * p.to_column;
+
+    await_previous();
+    Word held[EACH];
 #pragma unroll
-        for (int i = threadIdx.x; i < TILE; i += THREADS) {
-            const int64_t row = row0 + (i & ((1 << p.row_bits) - 1)),
-                          column = column0 + (i >> p.row_bits);
-            if (row < p.rows && column < p.columns)
-                tile[padded(i)] = from[from_at + row * p.from_row + column * p.from_column];
-        }
-        __syncthreads();
+    for (int k = 0; k < EACH; k++) {
+        const unsigned i = k * THREADS + threadIdx.x, c = i >> p.row_bits,
+                       r = i - (c << p.row_bits);
+        held[k] = r < rows && c < columns ? *advance(from, r * p.from_row + c * p.from_column) : 0;
+    }
 #pragma unroll
-        for (int i = threadIdx.x; i < TILE; i += THREADS) {
-            const int r = i >> p.column_bits, c = i & ((1 << p.column_bits) - 1);
-            if (row0 + r < p.rows && column0 + c < p.columns)
-                to[to_at + (row0 + r) * p.to_row + (column0 + c) * p.to_column] =
-                    tile[padded((c << p.row_bits) + r)];
-        }
-        __syncthreads();
+    for (int k = 0; k < EACH; k++) tile[place(k * THREADS + threadIdx.x, 0)] = held[k];
+    __syncthreads();
+#pragma unroll
+    for (int k = 0; k < EACH; k++) {
+        const unsigned i = k * THREADS + threadIdx.x, r = i >> p.column_bits;
+        const unsigned c = i - (r << p.column_bits);
+        if (r < rows && c < columns)
+            *advance(to, r * p.to_row + c * p.to_column) = tile[place(r, c)];
     }
 }
 
@@ -84,25 +99,47 @@ int bits_for(int64_t size) {
     return bits;
 }
 
+// The tiles for two tensors whose last two dimensions are the rows and the columns.
+struct Tiling {
+    int row_bits, column_bits;
+    int64_t row_tiles, column_tiles, count;
+    bool fits = true;
+
+    Tiling(const avk_tensor &to, const avk_tensor &from) {
+        const int row = to.rank - 2, column = to.rank - 1, tile_bits = bits_for(TILE);
+        const int64_t rows = to.shape[row], columns = to.shape[column];
+        // Square, unless a short side leaves the rest to the other.
+        row_bits =
+            int(avk_min(bits_for(rows), avk_max(tile_bits / 2, tile_bits - bits_for(columns))));
+        column_bits = tile_bits - row_bits;
+        row_tiles = avk_ceil_div(rows, 1 << row_bits);
+        column_tiles = avk_ceil_div(columns, 1 << column_bits);
+        count = avk_element_count(&to) / (rows * columns) * row_tiles * column_tiles;
+        for (const avk_tensor *t : {&to, &from})
+            fits = fits && count <= MAX_GRID_X &&
+                   t->strides[row] <= INT32_MAX / avk_min(rows, 1 << row_bits) &&
+                   t->strides[column] <= INT32_MAX / avk_min(columns, 1 << column_bits);
+    }
+};
+
 template <typename Word>
-avk_status copy_turning(const avk_call *call, avk_tensor to, avk_tensor from, int fastest) {
-    const int row = to.rank - 2, column = to.rank - 1, tile_bits = bits_for(TILE);
-    avk_move_dim(&to, fastest, row);
-    avk_move_dim(&from, fastest, row);
-    Plane p{to.shape[row],      to.shape[column],  to.strides[row],
-            to.strides[column], from.strides[row], from.strides[column]};
-    // Square, unless a short side leaves the rest to the other.
-    p.row_bits =
-        int(avk_min(bits_for(p.rows), avk_max(tile_bits / 2, tile_bits - bits_for(p.columns))));
-    p.column_bits = tile_bits - p.row_bits;
-    p.row_tiles = avk_ceil_div(p.rows, int64_t(1) << p.row_bits);
-    p.column_tiles = avk_ceil_div(p.columns, int64_t(1) << p.column_bits);
-    const int64_t tiles =
-        avk_element_count(&to) / (p.rows * p.columns) * p.row_tiles * p.column_tiles;
+avk_status copy_turning(const avk_call *call, const avk_tensor &to, const avk_tensor &from,
+                        const Tiling &tiling) {
+    const int row = to.rank - 2, column = to.rank - 1;
+    const Plane p{.rows = to.shape[row],
+                  .columns = to.shape[column],
+                  .to_row = unsigned(to.strides[row]),
+                  .to_column = unsigned(to.strides[column]),
+                  .from_row = unsigned(from.strides[row]),
+                  .from_column = unsigned(from.strides[column]),
+                  .row_bits = tiling.row_bits,
+                  .column_bits = tiling.column_bits,
+                  .row_tiles = FastDivmod(tiling.row_tiles),
+                  .column_tiles = FastDivmod(tiling.column_tiles)};
     return launch(call, copy_tiles<Word>,
-                  {.grid = unsigned(avk_min(tiles, MAX_GRID_X)), .block = THREADS},
+                  {.grid = unsigned(tiling.count), .block = THREADS, .awaits_previous = true},
                   static_cast<Word *>(to.data), static_cast<const Word *>(from.data),
-                  Dims<long long>(to, from, row), p, tiles);
+                  Dims<unsigned>(to, from, row), p);
 }
 
 template <typename Word>
@@ -110,7 +147,13 @@ avk_status copy_words(const avk_call *call, const avk_tensor &to, const avk_tens
     int fastest = to.rank - 1;
     for (int d = 0; d < to.rank - 1; d++)
         if (from.strides[d] && from.strides[d] < from.strides[fastest]) fastest = d;
-    if (fastest < to.rank - 1) return copy_turning<Word>(call, to, from, fastest);
+    if (fastest < to.rank - 1) {
+        avk_tensor target = to, source = from;
+        avk_move_dim(&target, fastest, to.rank - 2);
+        avk_move_dim(&source, fastest, to.rank - 2);
+        if (const Tiling tiling(target, source); tiling.fits)
+            return copy_turning<Word>(call, target, source, tiling);
+    }
     const int64_t count = avk_element_count(&to);
     const auto go = [&](auto index) {
         using Index = decltype(index);

@@ -13,13 +13,15 @@ typedef struct avk_cuda_device {
     /* The architecture that the running code was compiled for, as 10 major + minor. It is below the
      * card's own where older PTX is running, and it decides which instructions a kernel has. */
     int arch;
+    int capability;         /* the card's own */
     bool hopper;            /* compiled as sm_90a, which alone has wgmma */
     bool overlaps_launches; /* a kernel may be set up while the one before it drains */
     int multiprocessors;
     int shared_per_block, shared_per_multiprocessor, l2_bytes;
-    int index, card; /* the N of cuda:N, and the driver's CUdevice */
-    void *context;   /* the primary CUcontext */
-    void *pool;      /* a CUmemoryPool for scratch memory; null where the driver has no pools */
+    int unlimited_shared; /* a multiprocessor's own, where limit.h has lowered it; otherwise 0 */
+    int index, card;      /* the N of cuda:N, and the driver's CUdevice */
+    void *context;        /* the primary CUcontext */
+    void *pool; /* a CUmemoryPool for scratch memory; null where the driver has no pools */
 } avk_cuda_device;
 
 typedef struct avk_cuda_grid {

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "backends/cuda/runtime/limit.h"
 #include "core/os.h"
 
 typedef struct fatbin {
@@ -82,9 +83,24 @@ static CUresult widen(const avk_cuda_device *device, const kernel *k, CUfunction
     const CUresult error =
         avk_driver.cuFuncGetAttribute(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
     if (error != CUDA_SUCCESS) return error;
+    int most;
+    const CUresult asked = avk_driver.cuDeviceGetAttribute(
+        &most, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device->card);
+    if (asked != CUDA_SUCCESS) return asked;
     return avk_driver.cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                           device->shared_per_block - fixed, k->handle,
-                                           device->card);
+                                           most - fixed, k->handle, device->card);
+}
+
+/* Under a limit, a launch fails or is thinned out as on the smaller card. */
+static CUresult limit_shared(const avk_cuda_device *device, CUfunction function, size_t *dynamic) {
+    int fixed;
+    const CUresult error =
+        avk_driver.cuFuncGetAttribute(&fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
+    if (error != CUDA_SUCCESS) return error;
+    if ((size_t)fixed + *dynamic > (size_t)device->shared_per_block)
+        return CUDA_ERROR_INVALID_VALUE;
+    *dynamic = avk_cuda_limited_shared(device, (size_t)fixed, *dynamic);
+    return CUDA_SUCCESS;
 }
 
 static CUresult load(const avk_cuda_device *device, kernel *k, bool wide, CUfunction *function) {
@@ -124,9 +140,12 @@ avk_status avk_cuda_launch(const avk_call *call, const void *address, const avk_
     const avk_cuda_device *device = (const avk_cuda_device *)call->device;
     kernel *k = find(address);
     /* Above 48 KB, static and dynamic together, a kernel must opt in. */
-    const bool wide = grid->shared_bytes > (size_t)32 * 1024;
+    size_t shared_bytes = grid->shared_bytes;
+    const bool wide = shared_bytes > (size_t)32 * 1024 || device->unlimited_shared;
     CUfunction function;
-    const CUresult error = load(device, k, wide, &function);
+    CUresult error = load(device, k, wide, &function);
+    if (error == CUDA_SUCCESS && device->unlimited_shared)
+        error = limit_shared(device, function, &shared_bytes);
     if (error != CUDA_SUCCESS) return load_status(error, k);
 
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
@@ -138,7 +157,7 @@ avk_status avk_cuda_launch(const avk_call *call, const void *address, const avk_
         .blockDimX = grid->threads[0],
         .blockDimY = grid->threads[1],
         .blockDimZ = grid->threads[2],
-        .sharedMemBytes = (unsigned)grid->shared_bytes,
+        .sharedMemBytes = (unsigned)shared_bytes,
         .hStream = call->stream,
         .attrs = &early,
         .numAttrs = grid->awaits_previous && device->overlaps_launches,

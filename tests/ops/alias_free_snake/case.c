@@ -115,6 +115,7 @@ static const tagged_spec specs[] = {
     {"causal=1/2 T=300/300/9/9 input.nan=1"},
     {"causal=1/2 T=300/300/9/9 grad_output.nan=1", BACKWARD},
     {"bias=1 bias.type=same/float32 T=300/7 bias.nan=0/0/1"},
+    {"N=2 C=37/5 T=18/19/20/21/37/39/130/1 causal=0/1/2 bias=1/0 channels_last=2"},
     {"N=0"},
     {"beta=0/0/1/1 linear_scale=0/1/1/0 up=1/0/1/0 down=0/1/1/0"},
     {"alpha.type=float32 beta.type=float32/same up.type=float32 down.type=same/float32"},
@@ -148,6 +149,8 @@ static const tagged_spec specs[] = {
     {BATCH, BENCHMARK | FORWARD, .name = "snake batch", .dtype = AVK_BFLOAT16, KERNELS},
     {"C=768 T=3752" SMOOTH, BENCHMARK | FORWARD, .name = "snake 10s first stage", KERNELS},
     {"C=24 T=240127" SMOOTH, BENCHMARK | FORWARD, .name = "snake odd length", KERNELS},
+    {BATCH " channels_last=2", BENCHMARK | FORWARD, .name = "snake channels last",
+     .dtype = AVK_FLOAT16, .cuda = "lanes", .opencl = "tiles"},
     {BATCH " causal=2", BENCHMARK | FORWARD, .name = "snake causal", .on_cpu = "N=1", KERNELS},
     {BATCH, BENCHMARK | BACKWARD, .name = "snake batch d(x,a,b)", .on_cpu = "N=1", KERNELS},
 

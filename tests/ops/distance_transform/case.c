@@ -28,6 +28,8 @@ static const tagged_spec specs[] = {
     {"W=" WIDE_EDGES " H=3/40/70 density=0.002/0.05 grey=0/0/1"},
     {"H=300/3/5000 W=200/5000/3 density=0.0003 grey=0/0/0/1/1/1"},
     {"N=70000/1/1 H=1/1/70001 W=2/70001/1 density=0.3/0.001/0.001 types=float32"},
+    {"N=2 H=2/9000 W=40000/2 density=0/0.00003/0.00003/0.3 grey=0/0/1 mask.nan=0/0/0/1 "
+     "types=float32"},
     {"H=1/3 W=1/3 density=0.5"},
     {"N=0"},
     {"N=3 mask.nan=1/0 mask.inf=0/1"},
@@ -38,7 +40,7 @@ static const tagged_spec specs[] = {
     {"H=65 W=127", LARGE_ON_CUDA},
     {"H=7 W=9 density=0.1 grey=1", OCLGRIND},
 
-    {"N=2 H=540 W=960", BENCHMARK, .name = "distance transform", .cuda = "general",
+    {"N=2 H=540 W=960", BENCHMARK, .name = "distance transform", .cuda = "levels",
      .opencl = "general"},
     {0},
 };

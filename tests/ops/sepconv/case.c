@@ -88,6 +88,10 @@ static const tagged_spec specs[] = {
     {"N=0/3 H=4 I=5 J=5"},
     {"H=6 W=18 C=3 values=frame compensated=1 l2=1e-7"},
     {"H=7 W=19 C=5 I=5 J=9 compensated=1 input.nan=0/1 input.inf=1/0"},
+    {"H=35 W=37 C=4/1 I=13/30 J=30/13 values=frame compensated=1 l2=1e-7"},
+    {"N=2/1 H=19/9 W=40/67/1/36 C=4/3/5 I=51/17/32 J=51/40/16 channels_last=2/1",
+     CONFORM | FORWARD},
+    {"H=9 W=36 C=2 channels_last=2 vertical.nan=1/0 horizontal.inf=0/1", CONFORM | FORWARD},
     {"H=6/17 W=16/40 C=4/1 values=peaked"},
     {"H=6 W=16 C=3 input.scale=1e-20/255/1e20" WIDE_TYPES},
     {"H=6 W=16 C=1 vertical.scale=1e-15/1e15/1e15 horizontal.scale=1e15/1e-15/1e15" WIDE_TYPES},
@@ -116,6 +120,8 @@ static const tagged_spec specs[] = {
     {FRAME, BENCHMARK | FORWARD, .name = "sepconv frame", .on_cpu = "H=256 W=448",
      KERNELS("tiled")},
     {FRAME, BENCHMARK | FORWARD, .name = "sepconv frame", .dtype = AVK_FLOAT16, KERNELS("mma")},
+    {FRAME " channels_last=2", BENCHMARK | FORWARD, .name = "sepconv channels last",
+     .on_cpu = "H=256 W=448", .cuda = "wgmma_pixels", .geforce = "tiled", .opencl = "tiles"},
     {CROP " grad_input=0", BENCHMARK | BACKWARD, .name = "sepconv crop d(ver,hor)",
      .on_cpu = CPU_CROP, KERNELS("tiled")},
     {CROP, BENCHMARK | BACKWARD, .name = "sepconv crop d(all)", .on_cpu = CPU_CROP,
@@ -135,7 +141,8 @@ static const tagged_spec specs[] = {
 
 #define COMMON                                                                                     \
     .defaults = DEFAULTS, .derive = derive, .fill = fill, .allow = allow,                          \
-    .fits_matrix_units = true, .newer_kernels = "wgmma mma", .specs = specs
+    .fits_matrix_units = true, .newer_kernels = "wgmma mma wgmma_pixels mma_pixels",               \
+    .specs = specs
 
 const op_case sepconv_case = {.op = "sepconv", COMMON};
 const op_case sepconv_backward_case = {.op = "sepconv_backward", COMMON};

@@ -223,6 +223,8 @@ static const tagged_spec specs[] = {
     {"H=24 W=40 motion=converge deterministic=0/0/0/0/1/1/1/1" MODES},
     {"H=24 W=40 motion=wild deterministic=0/0/0/0/1/1/1/1" MODES},
     {"H=2 W=2100 C=1 motion=smooth l2=1e-6"},
+    {"N=2/1 C=8/72/24/264/16 H=9/5 W=21/7 channels_last=2 motion=rough/converge/smooth" MODES,
+     CONFORM | FORWARD},
     {"N=0/3"},
     {"flow.type=float32/float32/same metric.type=float32/same/float32 mode=3 metric=1"},
     {"input.nan=1 deterministic=0/0/0/0/1/1/1/1" MODES},
@@ -266,6 +268,8 @@ static const tagged_spec specs[] = {
 
     {SUM, BENCHMARK | FORWARD, .name = "softsplat sum", .cuda = "windows", .opencl = "windows"},
     {SOFT, BENCHMARK | FORWARD, .name = "softsplat soft", .cuda = "lists", .opencl = "gather"},
+    {SOFT " channels_last=2", BENCHMARK | FORWARD, .name = "softsplat channels last",
+     .cuda = "pixels", .opencl = "gather"},
     {SUM, BENCHMARK | BACKWARD, .name = "softsplat sum d(all)", .cuda = "lists",
      .opencl = "gather"},
     {0},

@@ -10,6 +10,7 @@
 // Thread: a pixel of the row, with its grad in each channel.
 // Shared: float [channel][64][64]. For the taps it is the patch of the input. For the input it is
 //         the patch's sums, which are added to the image's at the end.
+#include "backends/cuda/ops/adacof/tiled/border.cuh"
 #include "backends/cuda/ops/adacof/tiled/tile.cuh"
 
 namespace avk::adacof {
@@ -42,10 +43,50 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     });
 }
 
+// Adds a tap that lands outside the patch. Corners that are clamped to one pixel add together.
+template <typename T>
+__device__ void add_stray(const Tile<T> &tile, const Tap &tap, const float (&grads)[GROUP],
+                          const Planes<float> &sums, const Border &border) {
+    const Sizes &sizes = tile.p.sizes;
+    const int top = corner_at(tap.row, tap.down, 0, sizes.rows);
+    const int left = corner_at(tap.column, tap.right, 0, sizes.columns);
+    const int tall = corner_at(tap.row, tap.down, 1, sizes.rows) - top;
+    const int wide = corner_at(tap.column, tap.right, 1, sizes.columns) - left;
+    const auto share = [](float fraction, int apart, int second) {
+        return apart ? (second ? fraction : 1 - fraction) : fraction + (1 - fraction);
+    };
+    for (int down = 0; down <= tall; down++)
+        for (int right = 0; right <= wide; right++) {
+            const float weight =
+                tap.weight * share(tap.mix.down, tall, down) * share(tap.mix.right, wide, right);
+            const int place = border.place_of(top + down, left + right);
+            tile.for_each_channel([&](int c) {
+                const int channel = tile.first_channel + c;
+                atomicAdd(place < 0 ? sums.at(tile.n, channel, top + down, left + right)
+                                    : border.at(tile.n * sizes.channels + channel, place) +
+                                          (threadIdx.x & (border.copies - 1)),
+                          grads[c] * weight);
+            });
+        }
+}
+
+__global__ void adacof_add_border(Border border, Planes<float> sums, long long channels) {
+    AVK_FOR_EACH_ITEM(item, border.planes * border.places) {
+        int64_t n = item;
+        const int place = int(divmod<int64_t>(n, border.places));
+        const float2 *copies = reinterpret_cast<const float2 *>(border.at(n, place));
+        float sum = 0;
+        for (unsigned i = 0; i < border.copies / 2; i++) sum += copies[i].x + copies[i].y;
+        const int64_t c = divmod<int64_t>(n, channels);
+        const int2 pixel = border.pixel_of(place);
+        if (sum != 0) atomicAdd(sums.at(n, c, pixel.x, pixel.y), sum);
+    }
+}
+
 template <typename T>
 __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     adacof_input_gradient(const __grid_constant__ Problem<T> p, Planes<T> grad_output,
-                          Planes<float> sums) {
+                          Planes<float> sums, const __grid_constant__ Border border) {
     const Tile<T> tile(p);
     await_previous();
     tile.for_each_place(sums, [](float &place, float &) { place = 0; });
@@ -53,6 +94,7 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
         float grads[GROUP] = {};
         tile.load_grads(grad_output, y, x, grads);
         tile.for_each_tap(y, x, [&](const Tap &tap) {
+            if (tile.in_patch(tap) < 0) return add_stray(tile, tap, grads, sums, border);
             tile.for_each_corner(tap, sums, [&](int c, int k, float &sum) {
                 atomicAdd(&sum, grads[c] * tap.mix.share(k, tap.weight));
             });
@@ -78,6 +120,15 @@ bool accepts(const avk_call *call) {
     return accepts_inputs(call, op) && (op.input.shape[1] <= GROUP || !wants_taps(op));
 }
 
+// The border's sums follow the image's.
+size_t border_offset(const avk_call *call) {
+    return size_t(avk_round_up(int64_t(sums_workspace(call)), AVK_ALIGNMENT));
+}
+
+size_t workspace(const avk_call *call) {
+    return border_offset(call) + Border(sums_of(call), nullptr).bytes();
+}
+
 avk_status run(const avk_call *call) {
     const auto &op = desc_of<avk_adacof_backward_desc>(call);
     return with_storage_type(call->dtype, [&](auto type) {
@@ -89,7 +140,13 @@ avk_status run(const avk_call *call) {
                            op.grad_offset_y, op.grad_offset_x));
         if (!avk_present(&op.grad_input)) return AVK_OK;
         AVK_TRY(clear_sums(call));
-        AVK_TRY(launch(call, adacof_input_gradient<T>, how, p, op.grad_output, sums_of(call)));
+        const avk_tensor sums = sums_of(call);
+        const Border border(sums, static_cast<char *>(call->workspace) + border_offset(call));
+        if (border.copies) AVK_TRY(avk_cuda_copy_bytes(call, border.data, nullptr, border.bytes()));
+        AVK_TRY(launch(call, adacof_input_gradient<T>, how, p, op.grad_output, sums, border));
+        if (border.copies)
+            AVK_TRY(launch(call, adacof_add_border, for_items(border.planes * border.places),
+                           border, sums, sums.shape[1]));
         return round_sums(call);
     });
 }
@@ -100,7 +157,7 @@ const avk_kernel tiled_backward_kernel{
     .name = "tiled",
     .layout = AVK_UNIT_ROWS,
     .accepts = tiled::backward::accepts,
-    .workspace = sums_workspace,
+    .workspace = tiled::backward::workspace,
     .run = tiled::backward::run,
 };
 

@@ -6,12 +6,14 @@ using namespace avk::alias_free_snake;
 
 const avk_kernel *const avk_cuda_alias_free_snake[] = {
     &runs_kernel,
+    &lanes_kernel,
     &general_kernel,
     nullptr,
 };
 
 const avk_kernel *const avk_cuda_alias_free_snake_backward[] = {
     &runs_backward_kernel,
+    &lanes_backward_kernel,
     &general_backward_kernel,
     nullptr,
 };

@@ -73,7 +73,7 @@ inline bool wants_parameter_gradients(const avk_alias_free_snake_backward_desc &
     return avk_present(&op.grad_alpha) || avk_present(&op.grad_beta);
 }
 
-extern const avk_kernel runs_kernel, runs_backward_kernel;
+extern const avk_kernel runs_kernel, runs_backward_kernel, lanes_kernel, lanes_backward_kernel;
 extern const avk_kernel general_kernel, general_backward_kernel;
 
 } // namespace avk::alias_free_snake

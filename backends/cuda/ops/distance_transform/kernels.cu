@@ -5,6 +5,7 @@
 using namespace avk::distance_transform;
 
 const avk_kernel *const avk_cuda_distance_transform[] = {
+    &levels_kernel,
     &general_kernel,
     nullptr,
 };

@@ -17,6 +17,6 @@ struct Problem {
     double cap; // H^2 + W^2
 };
 
-extern const avk_kernel general_kernel;
+extern const avk_kernel levels_kernel, general_kernel;
 
 } // namespace avk::distance_transform

@@ -5,7 +5,8 @@
 using namespace avk::sepconv;
 
 const avk_kernel *const avk_cuda_sepconv[] = {
-    &wgmma_kernel, &mma_kernel, &tiled_kernel, &general_kernel, nullptr,
+    &wgmma_kernel,      &mma_kernel,     &tiled_kernel, &wgmma_pixels_kernel,
+    &mma_pixels_kernel, &general_kernel, nullptr,
 };
 
 const avk_kernel *const avk_cuda_sepconv_backward[] = {

@@ -13,9 +13,14 @@
 
 namespace avk::sepconv {
 
-extern const avk_kernel wgmma_kernel, wgmma_backward_kernel;
-extern const avk_kernel mma_kernel, mma_backward_kernel;
+extern const avk_kernel wgmma_kernel, wgmma_pixels_kernel, wgmma_backward_kernel;
+extern const avk_kernel mma_kernel, mma_pixels_kernel, mma_backward_kernel;
 extern const avk_kernel tiled_kernel, tiled_backward_kernel;
 extern const avk_kernel general_kernel, general_backward_kernel;
+
+namespace general {
+// The part of its backward that writes grad_input, if that is present.
+avk_status run_input_gradient(const avk_call *call);
+} // namespace general
 
 } // namespace avk::sepconv

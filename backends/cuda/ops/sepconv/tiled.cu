@@ -12,57 +12,97 @@ namespace tiled::forward {
 
 // Long runs need fewer loads and fewer register reads for each multiply-add, but leave room for
 // only half the warps. They win where the window is large enough for arithmetic to be the cost.
-template <int TAPS, int GROUP>
+template <int TAPS, int GROUP, bool COMPENSATED>
 struct KernelTraits {
     static constexpr int RUN = TAPS == LONG_CHUNK ? 8 : 4;
-    static constexpr int AHEAD = TAPS == LONG_CHUNK ? 1 : 3; // lines whose taps are on their way
-    static constexpr int RESIDENT_BLOCKS = TAPS == SHORT_CHUNK ? 3 : 2;
+    static constexpr int AHEAD =
+        TAPS == LONG_CHUNK || COMPENSATED ? 1 : 3; // lines whose taps are on their way
+    static constexpr int RESIDENT_BLOCKS = TAPS == SHORT_CHUNK && !COMPENSATED ? 3 : 2;
     using Patch = tiled::Patch<DOWN, TAPS, RUN, GROUP>;
 };
 
-template <typename T, int TAPS, int GROUP, typename Traits = KernelTraits<TAPS, GROUP>>
+// Asks L2 for the horizontal taps that the warp will want some lines later: a lane for each row's
+// two ends.
+template <typename T, int RUN>
+struct Prefetcher {
+    const T *next;
+    unsigned plane_bytes;
+    int left;
+
+    __device__ Prefetcher(const Planes<T> &taps, const BlockCoord &block, const Run<DOWN, RUN> &run,
+                          int lines, int LEAD)
+        : plane_bytes(taps.plane_bytes), left(run.line < 2 * RUN && LEAD ? lines - LEAD : 0) {
+        const int x = min(block.left + run.line / RUN * (TILE - 1), run.width - 1);
+        next = taps.at(block.n, LEAD, min(run.y + run.line % RUN, run.height - 1), x);
+    }
+
+    __device__ void advance_one_line() {
+        if (left-- > 0) asm volatile("prefetch.global.L2 [%0];" ::"l"(next));
+        next = advance(next, 1, plane_bytes);
+    }
+};
+
+template <int TAPS, int RUN>
+__device__ __forceinline__ float column_sum(const float (&taps)[TAPS][RUN], const float *values,
+                                            int p, int first, int end) {
+    float sum = taps[first][p] * values[p + first];
+#pragma unroll
+    for (int k = first + 1; k < end; k++) sum = fmaf(taps[k][p], values[p + k], sum);
+    return sum;
+}
+
+template <typename T, int TAPS, int GROUP, bool COMPENSATED,
+          typename Traits = KernelTraits<TAPS, GROUP, COMPENSATED>>
 __global__ void __launch_bounds__(Traits::Patch::THREADS, Traits::RESIDENT_BLOCKS)
     sepconv_tiles(Planes<T> input, Planes<T> vertical, Planes<T> horizontal, Planes<T> output,
-                  Sizes sizes, Grid grid) {
+                  Sizes sizes, Grid grid, int lead) {
     constexpr int RUN = Traits::RUN;
     const BlockCoord block(grid);
     const Run<DOWN, RUN> run(block, sizes);
     const int first_channel = block.part * GROUP;
-    float sums[GROUP][RUN] = {};
+    float sums[GROUP][RUN] = {}, excess[GROUP][RUN] = {};
 
     await_previous();
-    for (int index = 0; index * TAPS < sizes.along; index++)
+    for (int index = 0; index * TAPS < sizes.along; index++) {
+        const Chunk<TAPS> chunk(index, sizes.along);
+        const RunView<T, RUN> held(vertical, block.n, chunk.first, run);
+        float taps[TAPS][RUN];
+#pragma unroll
+        for (int k = 0; k < TAPS; k++) {
+            T loaded[RUN] = {};
+            if (k >= chunk.repeated) held.load(k, loaded);
+#pragma unroll
+            for (int p = 0; p < RUN; p++) taps[k][p] = loaded[p];
+        }
+        Prefetcher<T, RUN> prefetcher(horizontal, block, run, sizes.across, lead);
+
         for (int first_line = 0; first_line < sizes.across; first_line += BAND) {
-            const Chunk<TAPS> chunk(index, sizes.along);
             const typename Traits::Patch patch(first_line, sizes);
             patch.fill(input, block, sizes, first_channel, chunk.first);
-
-            const RunView<T, RUN> held(vertical, block.n, chunk.first, run);
             RunView<T, RUN> streamed(horizontal, block.n, first_line, run);
-            T loaded[TAPS][RUN], coming[Traits::AHEAD][RUN] = {};
-#pragma unroll
-            for (int k = 0; k < TAPS; k++) held.load(k, loaded[k]);
+            T coming[Traits::AHEAD][RUN] = {};
             patch.fetch(streamed, patch.lines, coming);
-            float taps[TAPS][RUN];
-#pragma unroll
-            for (int k = 0; k < TAPS; k++)
-#pragma unroll
-                for (int p = 0; p < RUN; p++)
-                    taps[k][p] = k < chunk.repeated ? 0.f : float(loaded[k][p]);
-
             patch.walk(streamed, coming, run, [&](const auto *values, const float *weights) {
+                if (TAPS == LONG_CHUNK) prefetcher.advance_one_line();
 #pragma unroll
-                for (int c = 0; c < GROUP; c++)
+                for (int i = 0; i < GROUP * RUN; i++) {
+                    const int c = i / RUN, p = i % RUN;
+                    if constexpr (!COMPENSATED) {
+                        sums[c][p] = fmaf(column_sum(taps, values[c].at, p, 0, TAPS), weights[p],
+                                          sums[c][p]);
+                    } else {
 #pragma unroll
-                    for (int p = 0; p < RUN; p++) {
-                        float column = taps[0][p] * values[c].at[p];
-#pragma unroll
-                        for (int k = 1; k < TAPS; k++)
-                            column = fmaf(taps[k][p], values[c].at[p + k], column);
-                        sums[c][p] = fmaf(column, weights[p], sums[c][p]);
+                        for (int k = 0; k < TAPS; k += KAHAN_GROUP) {
+                            const float part =
+                                column_sum(taps, values[c].at, p, k, min(k + KAHAN_GROUP, TAPS));
+                            add_compensated(sums[c][p], excess[c][p],
+                                            fmaf(part, weights[p], -excess[c][p]));
+                        }
                     }
+                }
             });
         }
+    }
 
     const RunView<T, RUN> result(output, block.n, first_channel, run);
 #pragma unroll
@@ -74,7 +114,7 @@ bool accepts(const avk_call *call) {
     const auto &op = desc_of<avk_sepconv_desc>(call);
     for (const avk_tensor *tensor : {&op.input, &op.vertical, &op.horizontal, &op.output})
         if (!fits_planes(*tensor)) return false;
-    return call->dtype != AVK_FLOAT64 && !op.compensated && op.vertical.shape[1] >= SHORT_CHUNK &&
+    return call->dtype != AVK_FLOAT64 && op.vertical.shape[1] >= SHORT_CHUNK &&
            Grid(op.output, op.output.shape[1]).blocks <= MAX_GRID_X;
 }
 
@@ -84,12 +124,17 @@ avk_status run(const avk_call *call) {
     const int taps = sizes.along;
     return with_type_and_group(call, sizes.channels, [&](auto type, auto group) {
         constexpr int GROUP = group();
-        const auto in_chunks = [&](auto chunk) {
+        const auto in_chunks = [&]<int TAPS, bool COMPENSATED = false>(
+                                   Constant<TAPS>, std::bool_constant<COMPENSATED> = {}) {
             const Grid grid(op.output, avk_ceil_div(sizes.channels, GROUP));
-            return launch(call, sepconv_tiles<decltype(type), chunk(), GROUP>,
-                          KernelTraits<chunk(), GROUP>::Patch::launch(grid, sizes), op.input,
-                          op.vertical, op.horizontal, op.output, sizes, grid);
+            return launch(call, sepconv_tiles<decltype(type), TAPS, GROUP, COMPENSATED>,
+                          KernelTraits<TAPS, GROUP, COMPENSATED>::Patch::launch(grid, sizes),
+                          op.input, op.vertical, op.horizontal, op.output, sizes, grid,
+                          getenv("AVK_P") ? atoi(getenv("AVK_P")) : 4);
         };
+        if (op.compensated)
+            return taps < MEDIUM_CHUNK ? in_chunks(Constant<SHORT_CHUNK>{}, std::true_type{})
+                                       : in_chunks(Constant<MEDIUM_CHUNK>{}, std::true_type{});
         if (taps < MEDIUM_CHUNK) return in_chunks(Constant<SHORT_CHUNK>{});
         if (taps < LONG_CHUNK || avk_round_up(taps, MEDIUM_CHUNK) < avk_round_up(taps, LONG_CHUNK))
             return in_chunks(Constant<MEDIUM_CHUNK>{});

@@ -16,15 +16,18 @@ namespace tiled::backward {
 
 constexpr int RUN = 4, RESIDENT_BLOCKS = 2;
 
-template <typename T, Axis AXIS, int TAPS, int GROUP>
+template <typename T, Axis AXIS, int TAPS, int GROUP, bool COMPENSATED>
 __global__ void __launch_bounds__(Patch<AXIS, TAPS, RUN, GROUP>::THREADS, RESIDENT_BLOCKS)
     sepconv_tap_gradient(Planes<T> input, Planes<T> other_taps, Planes<T> grad_output,
                          Planes<T> grad_taps, bool aligned, Sizes sizes, Grid grid) {
-    constexpr int AHEAD = TAPS == SHORT_CHUNK ? 5 : 3; // lines whose taps are on their way
+    constexpr int AHEAD = COMPENSATED           ? 2
+                          : TAPS == SHORT_CHUNK ? 5
+                                                : 3; // lines whose taps are on their way
     const BlockCoord block(grid);
     const Run<AXIS, RUN> run(block, sizes);
     const Chunk<TAPS> chunk(block.part, sizes.along);
-    float sums[TAPS][RUN] = {};
+    float sums[TAPS][RUN] = {}, excess[TAPS][RUN] = {};
+    static_assert(GROUP <= KAHAN_GROUP);
 
     await_previous();
     for (int first_channel = 0; first_channel < sizes.channels; first_channel += GROUP)
@@ -46,6 +49,9 @@ __global__ void __launch_bounds__(Patch<AXIS, TAPS, RUN, GROUP>::THREADS, RESIDE
                     grads[c][p] = first_channel + c < sizes.channels ? float(loaded[c][p]) : 0.f;
 
             patch.walk(streamed, coming, run, [&](const auto *values, const float *weights) {
+                float (&terms)[TAPS][RUN] = COMPENSATED ? excess : sums;
+#pragma unroll
+                for (int i = 0; i < TAPS * RUN && COMPENSATED; i++) terms[i / RUN][i % RUN] *= -1;
 #pragma unroll
                 for (int c = 0; c < GROUP; c++)
 #pragma unroll
@@ -53,8 +59,12 @@ __global__ void __launch_bounds__(Patch<AXIS, TAPS, RUN, GROUP>::THREADS, RESIDE
                         const float factor = grads[c][p] * weights[p];
 #pragma unroll
                         for (int k = 0; k < TAPS; k++)
-                            sums[k][p] = fmaf(factor, values[c].at[p + k], sums[k][p]);
+                            terms[k][p] = fmaf(factor, values[c].at[p + k], terms[k][p]);
                     }
+#pragma unroll
+                for (int i = 0; i < TAPS * RUN && COMPENSATED; i++)
+                    add_compensated(sums[i / RUN][i % RUN], excess[i / RUN][i % RUN],
+                                    terms[i / RUN][i % RUN]);
             });
         }
 
@@ -72,15 +82,16 @@ avk_status run_tap_gradient(const avk_call *call, const avk_tensor &result,
     const Sizes sizes(op.input, result, other_taps);
     return with_type_and_group(call, sizes.channels, [&](auto type, auto group) {
         constexpr int GROUP = group();
-        const auto in_chunks = [&](auto chunk) {
+        const auto in_chunks = [&](auto chunk, auto compensated) {
             const Grid grid(result, avk_ceil_div(sizes.along, chunk()));
-            return launch(call, sepconv_tap_gradient<decltype(type), AXIS, chunk(), GROUP>,
-                          Patch<AXIS, chunk(), RUN, GROUP>::launch(grid, sizes), op.input,
-                          other_taps, op.grad_output, result,
-                          avk_rows_aligned(&result, RUN * sizeof type), sizes, grid);
+            return launch(
+                call, sepconv_tap_gradient<decltype(type), AXIS, chunk(), GROUP, compensated()>,
+                Patch<AXIS, chunk(), RUN, GROUP>::launch(grid, sizes), op.input, other_taps,
+                op.grad_output, result, avk_rows_aligned(&result, RUN * sizeof type), sizes, grid);
         };
-        return sizes.along < MEDIUM_CHUNK ? in_chunks(Constant<SHORT_CHUNK>{})
-                                          : in_chunks(Constant<MEDIUM_CHUNK>{});
+        if (op.compensated) return in_chunks(Constant<SHORT_CHUNK>{}, std::true_type{});
+        return sizes.along < MEDIUM_CHUNK ? in_chunks(Constant<SHORT_CHUNK>{}, std::false_type{})
+                                          : in_chunks(Constant<MEDIUM_CHUNK>{}, std::false_type{});
     });
 }
 
@@ -93,7 +104,7 @@ bool accepts(const avk_call *call) {
         if (avk_present(taps) &&
             (taps->shape[1] < SHORT_CHUNK || Grid(*taps, taps->shape[1]).blocks > MAX_GRID_X))
             return false;
-    return call->dtype != AVK_FLOAT64 && !op.compensated &&
+    return call->dtype != AVK_FLOAT64 &&
            Grid(op.input, op.input.shape[1], INPUT_ROWS).blocks <= MAX_GRID_X;
 }
 
@@ -102,6 +113,7 @@ avk_status run(const avk_call *call) {
     AVK_TRY(run_tap_gradient<DOWN>(call, op.grad_vertical, op.horizontal));
     AVK_TRY(run_tap_gradient<RIGHT>(call, op.grad_horizontal, op.vertical));
     if (!avk_present(&op.grad_input)) return AVK_OK;
+    if (op.compensated) return general::run_input_gradient(call);
     const bool small = avk_max(op.vertical.shape[1], op.horizontal.shape[1]) <= MEDIUM_CHUNK;
     return small ? run_input_strips(call) : run_input_gradient(call);
 }

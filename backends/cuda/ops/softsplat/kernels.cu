@@ -5,10 +5,7 @@
 using namespace avk::softsplat;
 
 const avk_kernel *const avk_cuda_softsplat[] = {
-    &windows_kernel,
-    &lists_kernel,
-    &general_kernel,
-    nullptr,
+    &windows_kernel, &lists_kernel, &pixels_kernel, &general_kernel, nullptr,
 };
 
 const avk_kernel *const avk_cuda_softsplat_backward[] = {

@@ -30,7 +30,10 @@ using Corners = Pack<Real, CORNERS>;
 template <typename T>
 struct Image : Planes<T> {
     using Real = float;
-    using Planes<T>::Planes;
+    unsigned column_bytes;
+
+    Image(const avk_tensor &tensor)
+        : Planes<T>(tensor), column_bytes(unsigned(tensor.strides[3] * sizeof(T))) {}
 
     struct Pixel {
         T *at;
@@ -40,7 +43,8 @@ struct Image : Planes<T> {
         __device__ void store(int c, float value) const { *advance(at, c, plane_bytes) = T(value); }
     };
     __device__ Pixel pixel(unsigned n, unsigned first, int y, int x) const {
-        return {this->at(n, first, y, x), this->plane_bytes};
+        return {advance(advance(this->plane(n, first), y, this->row_bytes), x, column_bytes),
+                this->plane_bytes};
     }
 };
 
@@ -181,7 +185,7 @@ inline int bits_for(int64_t count) {
 // the first of which is present.
 inline bool fits_words(const avk_call *call, std::initializer_list<const avk_tensor *> images) {
     for (const avk_tensor *image : images)
-        if (!fits_planes(*image)) return false;
+        if (!fits_planes(*image) || image->strides[3] > INT32_MAX / 2) return false;
     const int64_t *shape = (*images.begin())->shape;
     return call->dtype != AVK_FLOAT64 && bits_for(shape[2]) + bits_for(shape[3]) < 32 &&
            shape[0] * (shape[2] + 1) * (shape[3] + 1) <= INT32_MAX;
@@ -198,7 +202,7 @@ inline Launch resident(const avk_call *call, int64_t count, int threads) {
 // Queues zeros for `bytes`, which like the address is a multiple of 16.
 avk_status clear(const avk_call *call, void *start, size_t bytes);
 
-extern const avk_kernel windows_kernel, lists_kernel, lists_backward_kernel;
+extern const avk_kernel windows_kernel, pixels_kernel, lists_kernel, lists_backward_kernel;
 extern const avk_kernel general_kernel, general_backward_kernel;
 
 } // namespace avk::softsplat

@@ -228,7 +228,7 @@ avk_status run(const avk_call *call) {
 
 const avk_kernel windows_kernel{
     .name = "windows",
-    .layout = AVK_UNIT_ROWS,
+    .layout = AVK_ANY_STRIDES,
     .accepts = windows::accepts,
     .workspace = windows::workspace,
     .run = windows::run,

@@ -5,8 +5,8 @@
 using namespace avk::volume;
 
 const avk_kernel *const avk_cuda_costvol[] = {
-    &costvol_short_columns, &costvol_bulk,    &costvol_tiles,
-    &costvol_columns,       &costvol_general, nullptr,
+    &costvol_short_columns, &costvol_bulk,    &costvol_tiles, &costvol_columns,
+    &costvol_pixels,        &costvol_general, nullptr,
 };
 
 const avk_kernel *const avk_cuda_costvol_backward[] = {
@@ -18,13 +18,8 @@ const avk_kernel *const avk_cuda_costvol_backward[] = {
 };
 
 const avk_kernel *const avk_cuda_correlation[] = {
-    &correlation_short_columns,
-    &correlation_bulk,
-    &correlation_tiles,
-    &correlation_bands,
-    &correlation_columns,
-    &correlation_general,
-    nullptr,
+    &correlation_short_columns, &correlation_bulk,   &correlation_tiles,   &correlation_bands,
+    &correlation_columns,       &correlation_pixels, &correlation_general, nullptr,
 };
 
 const avk_kernel *const avk_cuda_correlation_backward[] = {

@@ -4,7 +4,8 @@
 // Block:  a tile of 128 pixels, with `one` as its centre (tiles/tile.cuh).
 // Warp:   the whole tile, for one of the nine rows of offsets.
 // Thread: a run of 4 pixels, whose 36 sums stay in registers through all the channels.
-// Shared: float [3 stages][8 channels][centre], then the same of the halo. Unaligned output passes
+// Shared: float [2 or 3 stages][8 channels][centre], then the same of the halo. Unaligned output
+// passes
 //         through it at the end.
 //
 // Arithmetic and memory take about as long as each other, so three blocks share a multiprocessor:
@@ -18,7 +19,12 @@
 namespace avk::volume {
 namespace tiles {
 
-constexpr int WARPS = SIDE, CHUNK = 8, STAGES = 3;
+constexpr int WARPS = SIDE, CHUNK = 8;
+
+// With either, two blocks fit a GeForce card's shared memory.
+__host__ __device__ constexpr int stages_for(bool aligned) {
+    return aligned ? 3 : 2;
+}
 
 // Half types run one block fewer, for the registers in which their next chunk waits.
 constexpr int BLOCKS_PER_MULTIPROCESSOR = 3;
@@ -70,7 +76,7 @@ template <typename Op, typename T, bool ALIGNED>
 __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_FOR<T>)
     forward_tiles(const __grid_constant__ Forward<Planes<T>> p, Split split, float scale,
                   bool aligned_output) {
-    constexpr int WIDTH = WIDTH_FOR<ALIGNED>;
+    constexpr int WIDTH = WIDTH_FOR<ALIGNED>, STAGES = stages_for(ALIGNED);
     using Pipe = Pipeline<T, STAGES>;
     extern __shared__ __align__(16) float shared[];
     unsigned column = blockIdx.x;
@@ -88,7 +94,6 @@ __global__ void __launch_bounds__(WARPS *WARP, BLOCKS_FOR<T>)
     TileLoader<T, ALIGNED, Centre<WIDTH>, WARPS, CHUNK, STAGES> ones(shared, p.one, p, tile);
     TileLoader<T, ALIGNED, Halo<WIDTH>, WARPS, CHUNK, STAGES> twos(shared + ones.FLOATS, p.two, p,
                                                                    tile);
-    static_assert(ones.FLOATS + twos.FLOATS >= TILE_SUMS, "store_by_pixel reuses the rings");
     const auto request = [&](unsigned chunk) {
         if (chunk * CHUNK < tile.channels) {
             twos.request(chunk % STAGES);
@@ -186,8 +191,8 @@ struct Plan {
                   height = TILE_PIXELS / width;
         tiles = {unsigned(avk_ceil_div(e.width, width)), unsigned(avk_ceil_div(e.height, height)),
                  unsigned(e.batch)};
-        shared_bytes = STAGES * CHUNK *
-                       (TILE_PIXELS + (width + 2 * RADIUS) * (height + 2 * RADIUS)) * sizeof(float);
+        const int area = TILE_PIXELS + (width + 2 * RADIUS) * (height + 2 * RADIUS);
+        shared_bytes = avk_max(stages_for(aligned) * CHUNK * area, TILE_SUMS) * sizeof(float);
         split = {.across = tiles.x,
                  .parts = 1,
                  .groups = 1,

@@ -130,14 +130,19 @@ struct Tile {
         }
     }
 
+    // The place of the tap's first corner in the patch; negative if it lands outside.
+    __device__ int in_patch(const Tap &tap) const {
+        const unsigned row = unsigned(tap.row - top + p.margin) + tap.down;
+        const unsigned column = unsigned(tap.column - left + p.margin) + tap.right;
+        return max(row, column) < PATCH - 1 ? int(row * PATCH + column) : -1;
+    }
+
     // Calls body(c, corner, element) with the patch's elements, or else with those of `image`.
     template <typename Element, typename Body>
     __device__ void for_each_corner(const Tap &tap, const Planes<Element> &image,
                                     const Body &body) const {
-        const unsigned row = unsigned(tap.row - top + p.margin) + tap.down;
-        const unsigned column = unsigned(tap.column - left + p.margin) + tap.right;
-        if (max(row, column) < PATCH - 1) {
-            float *first = patch + row * PATCH + column;
+        if (const int place = in_patch(tap); place >= 0) {
+            float *first = patch + place;
             for_each_channel([&](int c) {
 #pragma unroll
                 for (int k = 0; k < CORNERS; k++)

@@ -12,32 +12,33 @@
 // Shared: the ring of input rows, a stage of vertical taps, and one of horizontal taps.
 #pragma once
 
+#include "backends/cuda/ops/sepconv/mma/pixel_stage.cuh"
 #include "backends/cuda/ops/sepconv/mma/ring.cuh"
 
 namespace avk::sepconv::mma::forward {
 
-template <typename T>
+template <typename Traits, typename T = typename Traits::T>
 struct Problem {
-    Taps<T> vertical, horizontal;
+    std::conditional_t<Traits::BY_PIXEL, PixelTaps<T>, Taps<T>> vertical, horizontal;
     View<T> input, output;
     Sizes sizes;
     Grid grid;
 };
 
 // One output by plain FMA, with the warp's lanes across its window.
-template <typename T>
-__device__ void recompute(const Problem<T> &p, int64_t n, int64_t c, int y, int x) {
+template <typename Traits, typename T>
+__device__ void recompute(const Problem<Traits, T> &p, int64_t n, int64_t c, int y, int x) {
     float sum = 0;
     for (int j = threadIdx.x % WARP; j < p.sizes.wide; j += WARP) {
-        const T *in = p.input.at(n, c, y) + x + j, *tap = p.vertical.at(n, 0, y) + x;
+        const T *in = p.input.at(n, c, y, x + j), *tap = p.vertical.at(n, 0, y, x);
         float column = 0;
 #pragma unroll 4
         for (int i = 0; i < p.sizes.tall; i++, in += p.input.stride[2], tap += p.vertical.stride[1])
             column = fmaf(float(*in), float(*tap), column);
-        sum = fmaf(column, float(p.horizontal.at(n, j, y)[x]), sum);
+        sum = fmaf(column, float(*p.horizontal.at(n, j, y, x)), sum);
     }
     for (int apart = WARP / 2; apart > 0; apart /= 2) sum += __shfl_xor_sync(ALL_LANES, sum, apart);
-    if (threadIdx.x % WARP == 0) p.output.at(n, c, y)[x] = T(sum);
+    if (threadIdx.x % WARP == 0) *p.output.at(n, c, y, x) = T(sum);
 }
 
 // Sums two values over two lanes APART: the lower lane gets the first sum and the upper the second.
@@ -47,17 +48,27 @@ __device__ __forceinline__ float fold(float first, float second) {
     return (upper ? second : first) + __shfl_xor_sync(ALL_LANES, upper ? first : second, APART);
 }
 
+template <typename Traits, bool VERTICAL, typename Staged>
+__device__ void read_band(typename Traits::T (&band)[4 * Traits::BLOCKS],
+                          const Lines<Traits, VERTICAL> &lines, const Staged &stage) {
+    if constexpr (Traits::BY_PIXEL)
+        stage.read(band, lines);
+    else
+        lines.read(band, stage);
+}
+
 template <typename Traits>
-__device__ __forceinline__ void mainloop(const Problem<typename Traits::T> &p, char *shared) {
+__device__ __forceinline__ void mainloop(const Problem<Traits> &p, char *shared) {
     using T = typename Traits::T;
     constexpr int BLOCKS = Traits::BLOCKS;
     ThreadCoord coord;
     const Strip strip = p.grid.strip(p.sizes, Traits::WIDTH);
     __shared__ uint64_t arrivals[2];
     char *staged = shared + Ring<Traits>::bytes(strip.channels);
-    const Stage<Traits> vertical{p.vertical, strip, staged, &arrivals[0]};
-    const Stage<Traits> horizontal{p.horizontal, strip, staged + vertical.bytes(Traits::WINDOW),
-                                   &arrivals[1]};
+    using Staged = std::conditional_t<Traits::BY_PIXEL, PixelStage<Traits>, Stage<Traits>>;
+    const Staged vertical{p.vertical, strip, staged, &arrivals[0]};
+    const Staged horizontal{p.horizontal, strip, staged + Stage<Traits>::bytes(Traits::WINDOW),
+                            &arrivals[1]};
     vertical.prepare_to_read();
     horizontal.prepare_to_read();
     __syncthreads();
@@ -71,12 +82,12 @@ __device__ __forceinline__ void mainloop(const Problem<typename Traits::T> &p, c
         coord.refresh();
         T across[4 * BLOCKS], down[4 * BLOCKS];
         horizontal.await(step);
-        Lines<Traits, /*VERTICAL=*/false>{coord}.read(across, horizontal);
+        read_band(across, Lines<Traits, /*VERTICAL=*/false>{coord}, horizontal);
         const BandFragment<Traits> band(across);
         ring.advance(step, [&] {
             horizontal.request(y + PATCH);
             vertical.await(step);
-            Lines<Traits, /*VERTICAL=*/true>{coord, ring.oldest(step)}.read(down, vertical);
+            read_band(down, Lines<Traits, /*VERTICAL=*/true>{coord, ring.oldest(step)}, vertical);
         });
         vertical.request(y + PATCH);
         float weights[4 * BLOCKS];
@@ -116,8 +127,8 @@ __device__ __forceinline__ void mainloop(const Problem<typename Traits::T> &p, c
         }
 
         const bool inside = y + coord.row(h) < strip.bottom && coord.x < strip.width;
-        T *to =
-            p.output.at(strip.n, strip.first_channel + upper, y + coord.row(h)) + strip.x + coord.x;
+        T *to = p.output.at(strip.n, strip.first_channel + upper, y + coord.row(h)) +
+                (strip.x + coord.x) * Traits::step(p.output);
         unsigned doubtful[2];
 #pragma unroll
         for (int i = 0; i < 2; i++) {
@@ -138,35 +149,43 @@ __device__ __forceinline__ void mainloop(const Problem<typename Traits::T> &p, c
 
 template <typename Traits>
 __global__ void __launch_bounds__(Traits::THREADS, Traits::RESIDENT)
-    sepconv_banded(const __grid_constant__ Problem<typename Traits::T> p) {
+    sepconv_banded(const __grid_constant__ Problem<Traits> p) {
     extern __shared__ __align__(128) char shared[];
     if constexpr (Traits::COMPILED) mainloop<Traits>(p, shared);
 }
 
-template <Arch ARCH>
+template <Arch ARCH, bool BY_PIXEL = false>
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<avk_sepconv_desc>(call);
     const Sizes s(op.input, op.vertical, op.horizontal);
+    if (BY_PIXEL && !(has_pixel_rows(op.vertical) && has_pixel_rows(op.horizontal))) return false;
     return suits<ARCH>(call, s, op.compensated) && with_traits<ARCH>(call, s, [&](auto traits) {
                return fits_shared(call, shared_bytes<decltype(traits)>(s));
            });
 }
 
-template <Arch ARCH>
+template <typename Traits, bool VERTICAL>
+auto describe(const avk_tensor &taps) {
+    if constexpr (Traits::BY_PIXEL)
+        return PixelTaps<typename Traits::T>(taps);
+    else
+        return describe_taps<Traits, VERTICAL>(taps);
+}
+
+template <Arch ARCH, bool BY_PIXEL = false>
 avk_status run(const avk_call *call) {
     const auto &op = desc_of<avk_sepconv_desc>(call);
     const Sizes s(op.input, op.vertical, op.horizontal);
-    return with_traits<ARCH>(call, s, [&](auto traits) {
+    return with_traits<ARCH, BY_PIXEL>(call, s, [&](auto traits) {
         using Traits = decltype(traits);
         const size_t bytes = shared_bytes<Traits>(s);
         const Grid grid(s, Traits::WIDTH, places_for<Traits>(call, bytes));
-        const Problem<typename Traits::T> p{
-            .vertical = describe_taps<Traits, /*VERTICAL=*/true>(op.vertical),
-            .horizontal = describe_taps<Traits, /*VERTICAL=*/false>(op.horizontal),
-            .input = op.input,
-            .output = op.output,
-            .sizes = s,
-            .grid = grid};
+        const Problem<Traits> p{.vertical = describe<Traits, /*VERTICAL=*/true>(op.vertical),
+                                .horizontal = describe<Traits, /*VERTICAL=*/false>(op.horizontal),
+                                .input = op.input,
+                                .output = op.output,
+                                .sizes = s,
+                                .grid = grid};
         return launch(call, sepconv_banded<Traits>,
                       {.grid = grid.blocks(s),
                        .block = Traits::THREADS,
@@ -175,5 +194,8 @@ avk_status run(const avk_call *call) {
                       p);
     });
 }
+
+constexpr avk_operand_layout IMAGES[] = {
+    {"input", AVK_ANY_STRIDES}, {"output", AVK_ANY_STRIDES}, {}};
 
 } // namespace avk::sepconv::mma::forward

@@ -48,12 +48,13 @@ class Ring {
         const int y = top + coord.column, x = strip.x + coord.patch * EACH * PATCH + 2 * coord.quad;
         const bool inside = channel() < strip.channels && y < strip.bottom + sizes.tall - 1;
         const int columns = inside ? strip.x + strip.width + sizes.wide - 1 - x : 0;
-        const T *from = input.at(strip.n, strip.first_channel + channel(), y) + x;
+        const T *from =
+            input.at(strip.n, strip.first_channel + channel(), y) + x * Traits::step(input);
         Rows rows;
 #pragma unroll
         for (int i = 0; i < 2 * EACH; i++) {
             const int at = i / 2 * PATCH + i % 2;
-            rows.at[i / 2][i % 2] = at < columns ? from[at] : T{};
+            rows.at[i / 2][i % 2] = at < columns ? from[at * Traits::step(input)] : T{};
         }
         return rows;
     }

@@ -26,18 +26,24 @@ using ptx::Arch;
 constexpr int PATCH = 8, PATCH_WARPS = 4;
 constexpr int GROUP = 4; // channels that a block takes
 
-template <typename Storage, int WINDOW_, Arch ARCH>
+// BY_PIXEL: the taps are channels last, and the images have any strides.
+template <typename Storage, int WINDOW_, Arch ARCH, bool BY_PIXEL_>
 struct KernelTraits {
     using T = Storage;
     static constexpr bool SPLIT = std::is_same_v<T, float>; // see mma/split.cuh
     using Element = std::conditional_t<SPLIT, __half, T>;
 
     static constexpr bool COMPILED = ptx::COMPILED_FOR >= ARCH, WGMMA = ARCH == Arch::HOPPER;
-    static constexpr bool MAY_BE_BULK = WGMMA;
+    static constexpr bool MAY_BE_BULK = WGMMA, BY_PIXEL = BY_PIXEL_;
     static constexpr int WINDOW = WINDOW_, BLOCKS = WINDOW / PATCH;
     static constexpr int PATCHES = WGMMA ? 4 : 2, WIDTH = PATCHES * PATCH;
     static constexpr int WARPS = PATCHES * PATCH_WARPS, THREADS = WARPS * WARP;
     static constexpr int RESIDENT = WGMMA || SPLIT ? 1 : 2; // blocks on a multiprocessor
+
+    // The elements from one pixel to the next.
+    __device__ static int64_t step(const View<T> &tensor) {
+        return BY_PIXEL ? tensor.stride[3] : 1;
+    }
 };
 
 // A thread's part in the matrix fragments. It holds two pixels, (row(0), x) and (row(1), x) of the
@@ -154,13 +160,23 @@ int places_for(const avk_call *call, size_t shared_bytes) {
 }
 
 // Calls `body` with the KernelTraits for a problem.
-template <Arch ARCH, typename Body>
+template <Arch ARCH, bool BY_PIXEL = false, typename Body>
 auto with_traits(const avk_call *call, const Sizes &s, const Body &body) {
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
-        if (s.window() <= 48) return body(KernelTraits<T, 48, ARCH>{});
-        return body(KernelTraits<T, MAX_WINDOW, ARCH>{});
+        if (s.window() <= 48) return body(KernelTraits<T, 48, ARCH, BY_PIXEL>{});
+        return body(KernelTraits<T, MAX_WINDOW, ARCH, BY_PIXEL>{});
     });
+}
+
+// By NVIDIA's published rates, a GeForce card's tensor cores do twice the multiply-adds of its FP32
+// units when they sum in float32. `tiled` reaches about three quarters of the FP32 rate.
+inline bool beats_plain_arithmetic(const avk_call *call, const Sizes &s) {
+    constexpr double TENSOR_RATE = 2, PLAIN_RATE = 0.75;
+    const int capability = device_of(call).capability;
+    if (capability != 86 && capability != 89 && capability < 120) return true;
+    const int64_t window = avk_max(s.window(), 48), products = call->dtype == AVK_FLOAT32 ? 3 : 1;
+    return double(products * window * window) / TENSOR_RATE < s.tall * s.wide / PLAIN_RATE;
 }
 
 // What every kernel of this family asks of a call, shared memory aside.
@@ -168,7 +184,7 @@ template <Arch ARCH>
 bool suits(const avk_call *call, const Sizes &s, int64_t compensated) {
     return ptx::arch_of(device_of(call)) >= ARCH && call->dtype != AVK_FLOAT64 && !compensated &&
            avk_max(s.tall, s.wide) >= FEWEST_TAPS && s.window() <= MAX_WINDOW &&
-           Grid::bound(s) <= MAX_GRID_X;
+           Grid::bound(s) <= MAX_GRID_X && beats_plain_arithmetic(call, s);
 }
 
 // grad_input, from mma/grad_input.cu. These do nothing where it is absent.

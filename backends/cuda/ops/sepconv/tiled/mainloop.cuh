@@ -16,7 +16,8 @@
 namespace avk::sepconv::tiled {
 
 constexpr int TILE = 32;
-constexpr int BAND = 52; // lines of a window in shared memory together, which keeps it to 64 KB
+// The lines of a window that are in shared memory together. Two blocks then fit a GeForce card's.
+constexpr int BAND = 26;
 
 // Chunk lengths. Each is 1 more than a multiple of 4, so that a line is whole float4s.
 constexpr int SHORT_CHUNK = 5, MEDIUM_CHUNK = 13, LONG_CHUNK = 17;
@@ -121,6 +122,17 @@ struct RunView {
     }
 };
 
+// A compensated sum takes its terms in groups of at most KAHAN_GROUP, each a chain of
+// multiply-adds. Kahan's method carries what adding one group rounds off into the next.
+constexpr int KAHAN_GROUP = 4;
+
+// `term` has had the old `excess` taken from it.
+__device__ __forceinline__ void add_compensated(float &sum, float &excess, float term) {
+    const float next = sum + term;
+    excess = (next - sum) - term;
+    sum = next;
+}
+
 // Chunk `index` of a window's side: its first tap, and how many of its taps an earlier one had.
 template <int TAPS>
 struct Chunk {
@@ -159,7 +171,7 @@ struct Patch {
     template <typename T>
     __device__ void fill(const Planes<T> &input, const BlockCoord &block, const Sizes &sizes,
                          int first_channel, int first_tap) const {
-        constexpr int PIECES = RUN / 2;
+        constexpr int PIECES = TAPS == SHORT_CHUNK ? 1 : 2;
         const int top = block.top + (AXIS == DOWN ? first_tap : first_line);
         const int left = block.left + (AXIS == DOWN ? first_line : first_tap);
         const int last_row = sizes.height + (AXIS == DOWN ? sizes.along : sizes.across) - 2;
