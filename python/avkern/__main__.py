@@ -44,7 +44,7 @@ def _check(name: str, description: str = "", reason: str = "", **_: object) -> b
     """Prints a device's row, and returns whether all is well."""
     print(f"{name:10}{description}{': ' * bool(description)}", end="", flush=True)
     found = {"unavailable": reason} if reason else _apart(name)
-    if reason := found.get("unavailable"):
+    if reason := found.get("unavailable", ""):
         print(f"not available: {reason}")
         if not (name.startswith("cuda") and _has_nvidia_card()):
             return True

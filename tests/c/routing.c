@@ -5,7 +5,15 @@ static const char *kernel_for(avk_context *context, const op_case *definition,
                               const tagged_spec *row) {
     problem p;
     cr_assert(problem_outline(&p, definition, row->text, 0, dtype_of(row)));
-    FOR_EACH_OPERAND(operand, p.op) give_layout(&p, operand, tensor_in(p.desc, operand));
+    avk_device_info device = {.size = sizeof device};
+    assert_ok(avk_context_device(context, &device));
+    FOR_EACH_OPERAND(operand, p.op) {
+        avk_tensor *t = tensor_in(p.desc, operand);
+        give_layout(&p, operand, t);
+        /* From the host it would be staged, in whatever layout the first kernel likes. */
+        if (t->dtype && device.memory == AVK_MEMORY_CUDA)
+            t->memory = AVK_MEMORY_CUDA, t->device = device.index;
+    }
     avk_plan plan = {.size = sizeof plan};
     assert_ok(avk_query(context, p.op, p.desc, NULL, &plan));
     problem_free(&p);

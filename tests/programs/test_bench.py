@@ -1,4 +1,5 @@
 import json
+import pathlib
 
 import pytest
 
@@ -39,3 +40,13 @@ def test_each_shape_and_kernel_is_checked_and_timed(run, tmp_path):
 )
 def test_bad_arguments(run, arguments, message):
     assert message in run(*ON_CPU, *arguments, status=2)
+
+
+def test_the_docs_tables_are_those_of_the_recorded_results(monkeypatch):
+    monkeypatch.syspath_prepend(pathlib.Path(__file__).parents[2] / "bench")
+    import tables
+
+    for page in tables.PAGES:
+        text = page.read_text(encoding="utf-8")
+        assert "<!-- table:" in text
+        assert tables.filled(text) == text

@@ -41,15 +41,15 @@ def saved_and_loaded(model):
 
 
 def test_report_names_what_was_patched_and_skipped(model):
-    model.append(Snake(1))
+    model.append(Snake(1, eps=0.5))
     report = avkern.patch(model)
     assert report.patched == {"0.1": "alias_free_snake", "0.3": "alias_free_snake", "1": "balance"}
-    assert report.skipped == {"2": "it is not a Snake between two resampling filters"}
+    assert report.skipped == {"2": "a trial shows that it computes another function than snake"}
     assert str(report).splitlines() == [
         "avkern patched 3 modules and skipped 1",
         "  patched 0.1 and 1 more: alias_free_snake",
         "  patched 1: balance",
-        "  skipped 2: it is not a Snake between two resampling filters",
+        "  skipped 2: a trial shows that it computes another function than snake",
     ]
 
 

@@ -13,6 +13,7 @@ np = pytest.importorskip("numpy")
 import avkern
 import fresh
 
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
 
 CALL = """
@@ -54,6 +55,7 @@ def test_four_processes_import_a_read_only_installation(tmp_path):
     assert files() == before
 
 
+@on_linux
 def test_the_extension_is_for_the_stable_abi_and_links_no_framework():
     path = fresh.PACKAGE / "_native.abi3.so"
     assert path.samefile(avkern._native.__file__)
@@ -109,6 +111,7 @@ def test_other_threads_run_during_a_call():
 
 @needs_torch
 @pytest.mark.parametrize("imports", ["avkern, torch", "torch, avkern"])
+@on_linux
 def test_pytorchs_threads_and_forked_workers_in_either_import_order(imports):
     fresh.run(f"""
         import os, {imports}

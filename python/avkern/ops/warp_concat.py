@@ -48,12 +48,12 @@ def warp_concat(
     if not isinstance(size, (list, tuple)) or len(size) != 2:
         raise ValueError(f"warp_concat: size is {size!r}, expected a height and a width")
     if channels is None:
-        shapes = [getattr(image, "shape", ()) for image in images]
+        shapes: list[Sequence[int]] = [getattr(image, "shape", ()) for image in images]
         channels = sum([shape[1] if len(shape) > 1 else 1 for shape in shapes])
     pairs = zip(
         _padded("images", images, count, None), _padded("flows", flows, count, None), strict=True
     )
-    inputs = tuple([x for pair in pairs for x in pair])
+    inputs: tuple[Array | None, ...] = tuple([x for pair in pairs for x in pair])
     return call(
         _OP, inputs, *_padded("gains", gains, count, 1.0), channels, *size, flag(keep_layout)
-    )  # type: ignore[no-any-return]
+    )

@@ -21,7 +21,7 @@ class _Captured(NamedTuple):
 
 
 def _capture(function: Callable[..., torch.Tensor], inputs: Inputs) -> _Captured:
-    current, side = torch.cuda.current_stream(), torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    current, side = torch.cuda.current_stream(), torch.cuda.Stream()
     with torch.inference_mode(False), torch.no_grad():
         kept = [None if x is None else x.clone() for x in inputs]
         side.wait_stream(current)

@@ -66,7 +66,7 @@ def _looked_up(
     result = avkern.correlation_lookup(one, pyramid, coords, radius).float()
     if not result.requires_grad or is_compiling():
         return result
-    return with_higher_orders(
+    return with_higher_orders(  # type: ignore[no-any-return]
         result,
         lambda one, two, coords: original(one.contiguous(), two.contiguous(), coords),
         (one, pyramid[0], coords),
@@ -96,7 +96,7 @@ def _check(original: Callable[..., Any], directions: int, generator: torch.Gener
             raise Skip(f"a trial shows that it computes another function than {_NAME}")
         grads = [torch.randn(x.shape, generator=generator) for x in ours]
         slopes = [torch.autograd.grad(y, leaves, grads, allow_unused=True) for y in (theirs, ours)]
-        if not agree(*slopes):
+        if not agree(slopes[0], slopes[1]):
             raise Skip(f"a trial shows that its gradients are not those of {_NAME}")
     with contextlib.suppress(RuntimeError):  # most refuse half types outside autocast
         halves = [x.bfloat16() for x in (one, two, *places)]

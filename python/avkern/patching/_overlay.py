@@ -93,14 +93,12 @@ def _reached(kind: type) -> list[Any]:
     return found
 
 
-@functools.cache
 def scripted_operators(kind: type) -> set[str]:
     """The operators that it calls through TorchScript, where no torch function mode sees them."""
     scripts = [x for x in _reached(kind) if isinstance(x, torch.ScriptFunction)]
     return {name for x in scripts for name in re.findall(r"aten::(\w+)", str(x.inlined_graph))}
 
 
-@functools.cache
 def names_in(kind: type) -> set[str]:
     """The globals, attributes and operators that its code names."""
     plain = filter(inspect.isfunction, _reached(kind))

@@ -96,7 +96,7 @@ class _Units:
             and not torch.is_autocast_enabled("cuda")
             and all(weight.dtype == x.dtype for weight in weights.values())
         )
-        return self.compute(weights, x) if pays else NotImplemented  # type: ignore[no-any-return]
+        return self.compute(weights, x) if pays else NotImplemented
 
 
 def _convolution(path: str, part: nn.Conv1d) -> Convolution:

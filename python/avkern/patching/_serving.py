@@ -78,7 +78,7 @@ def is_unwatched(tensors: tuple[torch.Tensor | None, ...]) -> bool:
         return False
     if not torch._C._is_torch_function_mode_enabled():
         return _native.locate(tensors) is not None
-    modes = torch.overrides._get_current_function_mode_stack()  # type: ignore[no-untyped-call]
+    modes = torch.overrides._get_current_function_mode_stack()
     with torch._C.DisableTorchFunction():
         is_plain = _native.locate(tensors) is not None
     return is_plain and all(type(mode) is DeviceContext for mode in modes)

@@ -116,7 +116,7 @@ def stand_in(module: nn.Module, weights: Weights, training: bool = False) -> nn.
         twin._parameters = dict.fromkeys(part._parameters)
         twin._buffers = dict.fromkeys(part._buffers)
         for name, tensor in held.items():
-            store = twin._buffers if name in part._buffers else state
+            store: Any = twin._buffers if name in part._buffers else state
             store = twin._parameters if name in part._parameters else store
             key = dotted(path, name)
             store[name] = (

@@ -61,7 +61,7 @@ def _check(original: Any, padding: Padding, generator: torch.Generator) -> None:
         slopes = [
             torch.autograd.grad(y, (x, flow), grad, allow_unused=True) for y in (theirs, ours)
         ]
-        if not agree(*slopes):
+        if not agree(slopes[0], slopes[1]):
             raise Skip("a trial shows that its gradients are not those of warp")
 
 
@@ -106,7 +106,7 @@ def _of_two(original: Any, generator: torch.Generator) -> Any:
     @functools.wraps(original)
     def warp(*args: Any, **kwargs: Any) -> Any:
         names = original.__code__.co_varnames[len(args) : 2]
-        pair = (*args, *map(kwargs.get, names))
+        pair: tuple[Any, ...] = (*args, *map(kwargs.get, names))
         if len(args) + len(kwargs) == 2 and _fits(*pair):
             return _warped(original, pair[0], pair[1], padding, widens)
         return original(*args, **kwargs)

@@ -37,7 +37,17 @@ INLINE void multiply(products *sums, const vec *packed, const float *loose, int6
     }
 }
 
-/* sepconv_input.c */
+/* A compensated sum takes its terms in plain chains of this many, each times a weight. Kahan's
+ * method carries what adding one chain rounds off into the next. */
+enum { CHAIN = LANES > 1 ? 4 : 3 }; /* one lane's multiply-add rounds twice */
+
+INLINE void add_compensated(vec *sum, vec *excess, vec weight, vec chain) {
+    const vec term = vfma(weight, chain, -*excess), next = *sum + term;
+    *excess = (next - *sum) - term;
+    *sum = next;
+}
+
+/* grad_input.c */
 #define sepconv_input_workspace FOR_ISA(sepconv_input_workspace)
 #define sepconv_input_gradient FOR_ISA(sepconv_input_gradient)
 size_t sepconv_input_workspace(const avk_call *call);

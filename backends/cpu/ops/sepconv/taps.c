@@ -6,6 +6,7 @@
  * far apart and collide in the cache, are packed first as [vector, tap, row]. The vertical ones are
  * skewed, so that their index is that of the input row that they meet. While a tile is computed,
  * the next one's taps are prefetched. */
+#include "backends/cpu/ops/sepconv/reference.h"
 #include "backends/cpu/ops/sepconv/sepconv.h"
 
 typedef struct job {
@@ -16,6 +17,7 @@ typedef struct job {
     int64_t deep, broad; /* the tile's input rows and the horizontal taps, rounded up to DEPTH */
     int64_t reach;       /* the horizontal taps that the loops run over: wide or broad */
     int64_t pitch;       /* of a packed window, in vectors */
+    bool compensated;
     tiling tiling;
 } job;
 
@@ -29,7 +31,7 @@ static int64_t taps_size(const job *j) {
 }
 
 static job plan(const avk_call *call, const avk_tensor *input, const avk_tensor *vertical,
-                const avk_tensor *horizontal, bool backward) {
+                const avk_tensor *horizontal, bool backward, bool compensated) {
     job j = {input,
              vertical,
              horizontal,
@@ -39,16 +41,18 @@ static job plan(const avk_call *call, const avk_tensor *input, const avk_tensor 
              vertical->shape[3],
              vertical->shape[1],
              horizontal->shape[1]};
+    j.compensated = compensated;
     j.deep = avk_round_up(j.tall + GROUP - 1, DEPTH);
     j.broad = avk_round_up(j.wide, DEPTH);
     j.reach = backward ? j.broad : j.wide;
     j.pitch = avk_ceil_div(TILE + j.reach - 1, LANES);
     j.tiling.items = input->shape[0] * avk_ceil_div(j.height, GROUP) * avk_ceil_div(j.width, TILE);
-    j.tiling.floats = LANES * (j.deep * j.pitch + (backward ? 2 : 1) * taps_size(&j));
+    j.tiling.floats = LANES * (j.deep * j.pitch + (backward ? 2 + compensated : 1) * taps_size(&j));
     return j;
 }
 
-/* A thread's scratch memory holds a window, and then one or two sets of taps. */
+/* A thread's scratch memory holds a window, and then the taps, their gradients, and what the
+ * compensated sums of those have rounded off. */
 static taps taps_in(const job *j, vec *scratch, int set) {
     vec *vertical = scratch + j->deep * j->pitch + set * taps_size(j);
     return (taps){vertical, vertical + VECTORS * j->deep * GROUP};
@@ -149,6 +153,26 @@ static void convolve(const job *j, const taps *packed, window in, int64_t v, loo
     }
 }
 
+static void convolve_compensated(const job *j, const taps *packed, window in, int64_t v, vec *out) {
+    const vec *horizontal = packed->horizontal + v * j->broad * GROUP;
+    const vec *vertical = packed->vertical + v * j->deep * GROUP;
+    vec totals[GROUP], excess[GROUP];
+    UNROLLED(r, GROUP) totals[r] = excess[r] = splat(0);
+    for (int64_t top = 0, tall = j->tall; top < j->deep; top += DEPTH)
+        for (int64_t tap = 0; tap < j->wide; tap += CHAIN) {
+            products sums;
+            sum_across(&sums, horizontal + tap * GROUP, avk_min(CHAIN, j->wide - tap),
+                       in.data + top * in.pitch + v * LANES + tap, in.pitch);
+            UNROLLED(d, DEPTH) {
+                UNROLLED(r, GROUP)
+                    if ((uint64_t)(top + d - r) < (uint64_t)tall)
+                        add_compensated(&totals[r], &excess[r], vertical[(top + d) * GROUP + r],
+                                        sums.at[r][d]);
+            }
+        }
+    UNROLLED(r, GROUP) out[r] = totals[r];
+}
+
 static void forward_tiles(const void *argument, int64_t begin, int64_t end, int thread) {
     const job *j = argument;
     const avk_tensor *output = &((const avk_sepconv_desc *)j->desc)->output;
@@ -163,7 +187,11 @@ static void forward_tiles(const void *argument, int64_t begin, int64_t end, int 
         for (int64_t c = 0; c < j->input->shape[1]; c++) {
             const window in = window_of(j, &t, c, scratch);
             vec out[VECTORS][GROUP];
-            for (int64_t v = 0; v < t.vectors; v++) convolve(j, &packed, in, v, &next, out[v]);
+            for (int64_t v = 0; v < t.vectors; v++)
+                if (j->compensated)
+                    convolve_compensated(j, &packed, in, v, out[v]);
+                else
+                    convolve(j, &packed, in, v, &next, out[v]);
             for (int r = 0; r < t.rows; r++)
                 write_row(row_in(output, &t, c, r), t.columns, out[0] + r, GROUP);
         }
@@ -210,6 +238,30 @@ static void add_horizontal_gradient(const job *j, const taps *packed, window in,
     }
 }
 
+/* Either gradient. What its sums have rounded off lies one set of taps after them. */
+static void add_compensated_gradient(const job *j, const taps *packed, window in, int64_t v,
+                                     const vec *grad, bool of_vertical, vec *to) {
+    const int64_t slots = of_vertical ? j->deep : j->broad, apart = taps_size(j);
+    const int64_t terms = of_vertical ? j->wide : j->tall + GROUP - 1;
+    const int64_t along = of_vertical ? in.pitch : 1, across = of_vertical ? 1 : in.pitch;
+    const vec *others = of_vertical ? packed->horizontal + v * j->broad * GROUP
+                                    : packed->vertical + v * j->deep * GROUP;
+    for (int64_t slot = 0; slot < slots; slot += DEPTH)
+        for (int64_t first = 0; first < terms; first += CHAIN) {
+            products sums;
+            clear(&sums);
+            for (int64_t i = first; i < avk_min(first + CHAIN, terms); i++)
+                multiply(&sums, others + i * GROUP, in.data + v * LANES + slot * along + i * across,
+                         along, of_vertical ? 0 : i - j->tall + 1, of_vertical ? GROUP : i + 1);
+            vec *totals = to + (v * slots + slot) * GROUP;
+            UNROLLED(d, DEPTH) {
+                UNROLLED(r, GROUP)
+                    add_compensated(&totals[d * GROUP + r], &totals[apart + d * GROUP + r], grad[r],
+                                    sums.at[r][d]);
+            }
+        }
+}
+
 static void backward_tiles(const void *argument, int64_t begin, int64_t end, int thread) {
     const job *j = argument;
     const avk_sepconv_backward_desc *op = j->desc;
@@ -223,7 +275,7 @@ static void backward_tiles(const void *argument, int64_t begin, int64_t end, int
         look_ahead(&next, j, item + 1, end, by_vertical + by_horizontal);
         if (by_horizontal) pack_taps(packed.vertical, j->deep, 1, j->vertical, &t);
         if (by_vertical) pack_taps(packed.horizontal, j->broad, 0, j->horizontal, &t);
-        memset(grads.vertical, 0, (size_t)taps_size(j) * sizeof(vec));
+        memset(grads.vertical, 0, (size_t)taps_size(j) * (1 + j->compensated) * sizeof(vec));
         for (int64_t c = 0; c < j->input->shape[1]; c++) {
             const window in = window_of(j, &t, c, scratch);
             vec grad[VECTORS][GROUP];
@@ -231,6 +283,14 @@ static void backward_tiles(const void *argument, int64_t begin, int64_t end, int
                 read_row(grad[0] + r, GROUP, t.vectors,
                          row_in(&op->grad_output, &t, c, avk_min(r, t.rows - 1)), 0, t.columns);
             for (int64_t v = 0; v < t.vectors; v++) {
+                if (j->compensated) {
+                    if (by_vertical)
+                        add_compensated_gradient(j, &packed, in, v, grad[v], true, grads.vertical);
+                    if (by_horizontal)
+                        add_compensated_gradient(j, &packed, in, v, grad[v], false,
+                                                 grads.horizontal);
+                    continue;
+                }
                 if (by_vertical)
                     add_vertical_gradient(j, &packed, in, v, &next, grad[v], grads.vertical);
                 if (by_horizontal)
@@ -249,11 +309,7 @@ static void for_tiles(const avk_call *call, const job *j, avk_range_body *body) 
 
 static job plan_forward(const avk_call *call) {
     const avk_sepconv_desc *op = call->desc;
-    return plan(call, &op->input, &op->vertical, &op->horizontal, false);
-}
-
-static bool forward_accepts(const avk_call *call) {
-    return fits_float(call) && !((const avk_sepconv_desc *)call->desc)->compensated;
+    return plan(call, &op->input, &op->vertical, &op->horizontal, false, op->compensated);
 }
 
 static size_t forward_workspace(const avk_call *call) {
@@ -268,11 +324,7 @@ static void forward(const avk_call *call) {
 
 static job plan_backward(const avk_call *call) {
     const avk_sepconv_backward_desc *op = call->desc;
-    return plan(call, &op->input, &op->vertical, &op->horizontal, true);
-}
-
-static bool backward_accepts(const avk_call *call) {
-    return fits_float(call) && !((const avk_sepconv_backward_desc *)call->desc)->compensated;
+    return plan(call, &op->input, &op->vertical, &op->horizontal, true, op->compensated);
 }
 
 static size_t backward_workspace(const avk_call *call) {
@@ -286,10 +338,14 @@ static void backward(const avk_call *call) {
     const job j = plan_backward(call);
     if (avk_present(&op->grad_vertical) || avk_present(&op->grad_horizontal))
         for_tiles(call, &j, backward_tiles);
-    if (avk_present(&op->grad_input)) sepconv_input_gradient(call);
+    if (!avk_present(&op->grad_input)) return;
+    if (op->compensated)
+        avk_reference_sepconv_input_gradient(call);
+    else
+        sepconv_input_gradient(call);
 }
 
-DEFINE_KERNEL(sepconv, forward, AVK_FLUSH_SUBNORMALS, .accepts = forward_accepts,
+DEFINE_KERNEL(sepconv, forward, AVK_FLUSH_SUBNORMALS, .accepts = fits_float,
               .workspace = forward_workspace);
-DEFINE_KERNEL(sepconv_backward, backward, AVK_FLUSH_SUBNORMALS, .accepts = backward_accepts,
+DEFINE_KERNEL(sepconv_backward, backward, AVK_FLUSH_SUBNORMALS, .accepts = fits_float,
               .workspace = backward_workspace);

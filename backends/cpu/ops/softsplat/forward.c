@@ -12,6 +12,7 @@ typedef struct job {
     const splatting *splat;
     bands bands;
     extent *extents; /* of each source row's upper target rows */
+    extent *limits;  /* the least of those from a row on, and the most up to it */
     void *scratch;
     bool streams;
 } job;
@@ -25,8 +26,12 @@ static void measure_rows(const void *argument, int64_t begin, int64_t end, int t
         const int64_t y = item % j->bands.height, n = item / j->bands.height;
         const row flow = row_of(j->splat->flow, n, 1, y);
         bounds rows = no_bounds();
-        for (int64_t x = 0; x < j->bands.width; x += LANES)
-            include(&rows, land(get_until(flow, x, j->bands.width), splat((float)y)).first);
+        for (int64_t x = 0; x < j->bands.width; x += LANES) {
+            const vec to = land(get_until(flow, x, j->bands.width), splat((float)y)).first;
+            const mask lands = at_least(to, splat(-1)) & below(to, splat((float)j->bands.height)) &
+                               below(lane_numbers(), splat((float)(j->bands.width - x)));
+            include(&rows, pick(lands, to, splat(NAN)));
+        }
         j->extents[item] = extent_of(rows);
     }
 }
@@ -65,9 +70,10 @@ INLINE void splat_row(const job *j, band b, int64_t first, int depth, int64_t y)
 }
 
 INLINE void splat_band(const job *j, const band *b, int64_t first, int depth) {
-    const extent *extents = j->extents + b->n * j->bands.height;
+    const int64_t height = j->bands.height;
+    const extent *extents = j->extents + b->n * height, *limits = j->limits + b->n * height;
     clear_band(b, depth);
-    for (int64_t y = 0; y < j->bands.height; y++)
+    for (int64_t y = first_to_reach(b, limits, height); y < height && may_reach(b, limits[y]); y++)
         if (may_reach(b, extents[y])) splat_row(j, *b, first, depth, y);
 }
 
@@ -174,7 +180,8 @@ static bands bands_of(const avk_call *call, const avk_tensor *input) {
 
 size_t splat_workspace(const avk_call *call, const avk_tensor *input) {
     const bands b = bands_of(call, input);
-    return workspace_of(call, &b.tiling) + (size_t)(input->shape[0] * b.height) * sizeof(extent);
+    return workspace_of(call, &b.tiling) +
+           (size_t)(input->shape[0] * b.height) * 2 * sizeof(extent);
 }
 
 void splat_all(const avk_call *call, const splatting *s, void *workspace) {
@@ -184,6 +191,9 @@ void splat_all(const avk_call *call, const splatting *s, void *workspace) {
     j.streams = s->output && worth_streaming(s->output) && s->output->strides[1] % LINE == 0;
     j.extents = (extent *)((char *)workspace + workspace_of(call, &b->tiling));
     avk_parallel_for(call, s->input->shape[0] * b->height, b->width, measure_rows, &j);
+    j.limits = j.extents + s->input->shape[0] * b->height;
+    for (int64_t at = 0; at < s->input->shape[0] * b->height; at += b->height)
+        find_limits(j.limits + at, j.extents + at, b->height);
     avk_parallel_for(call, b->tiling.items,
                      COST_PER_QUAD * b->rows * b->width * avk_ceil_div(s->input->shape[1], QUAD),
                      do_bands, &j);

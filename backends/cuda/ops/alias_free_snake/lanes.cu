@@ -9,11 +9,11 @@
 namespace avk::alias_free_snake {
 namespace lanes {
 
-constexpr int STEPS = 12, WARM_UP = HALF;
+constexpr int STEPS = 12, WARM_UP = HALF, BLOCKS = 5;
 
 // Output t is ready in the step for sample t + lag.
 template <typename T, bool ZEROS>
-__global__ void __launch_bounds__(THREADS, 5)
+__global__ void __launch_bounds__(THREADS, BLOCKS)
     snake_lanes(View<T> input, View<T> output, Parameters<float> parameters, Segments all,
                 int lag) {
     const Segment segment(all);
@@ -78,7 +78,7 @@ bool accepts(const avk_call *call) {
 
 avk_status run(const avk_call *call) {
     const auto &op = desc_of<avk_alias_free_snake_desc>(call);
-    const Segments all(call, op.input, STEPS, WARM_UP);
+    const Segments all(call, op.input, STEPS, WARM_UP, BLOCKS);
     const int lag = (TAPS - 1 - AVK_DOWN_CENTRE(op.causal) + AVK_UP_CENTRE(op.causal)) / 2;
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);

@@ -13,7 +13,7 @@ namespace avk::alias_free_snake {
 namespace lanes::backward {
 
 // The input's gradient at t is ready in the step for sample t + LAG.
-constexpr int STEPS = HALF, LAG = HALF - 1;
+constexpr int STEPS = HALF, LAG = HALF - 1, BLOCKS = 5;
 constexpr int OVERHANG = TAPS / 4; // the repeated samples that the up filter reads past each end
 
 template <typename T>
@@ -42,7 +42,7 @@ __device__ float2 overhangs(const Problem<T> &p, const Row<T> &g, const Segment 
 }
 
 template <typename T, bool ZEROS>
-__global__ void __launch_bounds__(THREADS, 4)
+__global__ void __launch_bounds__(THREADS, BLOCKS)
     snake_backward_lanes(const __grid_constant__ Problem<T> p) {
     const Segment segment(p.all);
     await_previous();
@@ -125,13 +125,13 @@ bool accepts(const avk_call *call) {
 size_t workspace(const avk_call *call) {
     const auto &op = desc_of<Desc>(call);
     return wants_parameter_gradients(op)
-               ? Segments(call, op.input, STEPS, LAG).count * sizeof(float2)
+               ? Segments(call, op.input, STEPS, LAG, BLOCKS).count * sizeof(float2)
                : 0;
 }
 
 avk_status run(const avk_call *call) {
     const auto &op = desc_of<Desc>(call);
-    const Segments all(call, op.input, STEPS, LAG);
+    const Segments all(call, op.input, STEPS, LAG, BLOCKS);
     auto *partials =
         static_cast<float2 *>(wants_parameter_gradients(op) ? call->workspace : nullptr);
     AVK_TRY(with_storage_type(call->dtype, [&](auto type) {

@@ -6,10 +6,10 @@
 // 32nd, then all. Each searches only between the sources of the two solved pixels around it, so a
 // level reads every source about once, whatever the mask.
 //
-// Block:  eight independent warps.
+// Block:  eight independent warps. On the coarser levels they share one range.
 // Warp:   32 pixels of one level, and their range of sources, 32 in each iteration.
 // Thread: one of those pixels.
-// Shared: none.
+// Shared: on the coarser levels, each warp's results.
 //
 // A warp leaves all but the start of a long range to a further launch, in pieces.
 #include "backends/cuda/device/divmod.cuh"
@@ -109,8 +109,27 @@ __device__ int leave_pieces(const Level &level, unsigned group, int first, int l
     return last - int(listed) * PIECE;
 }
 
+// The whole block searches one range, and its first warp gets the result.
+__device__ Nearest search_together(const Group &group, unsigned index, int first, int last) {
+    __shared__ Nearest parts[WARPS][WARP];
+    __shared__ int kept;
+    const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+    if (warp == 0) {
+        const int end = leave_pieces(group.level, index, first, last);
+        if (lane == 0) kept = end;
+    }
+    __syncthreads();
+    const int each = (kept - first) / WARPS + 1, start = first + warp * each;
+    Nearest best = parts[warp][lane] = group.search(start, min(start + each - 1, kept));
+    __syncthreads();
+    for (int other = 1; warp == 0 && other < WARPS; other++)
+        if (parts[other][lane].square < best.square) best = parts[other][lane];
+    return best;
+}
+
+template <bool TOGETHER>
 __global__ void __launch_bounds__(THREADS) distance_level(const __grid_constant__ Level level) {
-    const unsigned index = blockIdx.x * WARPS + threadIdx.x / WARP;
+    const unsigned index = TOGETHER ? blockIdx.x : blockIdx.x * WARPS + threadIdx.x / WARP;
     await_previous();
     if (index >= level.count) return;
     const Group group(level, index);
@@ -122,8 +141,10 @@ __global__ void __launch_bounds__(THREADS) distance_level(const __grid_constant_
     }
     // Rounding may exchange the two, where both are as near.
     const int low = min(first, last), high = max(first, last);
-    const Nearest best = group.search(low, leave_pieces(level, index, low, high));
-    if (group.solves) level.found[group.offset(group.pixel)] = best;
+    const Nearest best = TOGETHER ? search_together(group, index, low, high)
+                                  : group.search(low, leave_pieces(level, index, low, high));
+    if (group.solves && (!TOGETHER || threadIdx.x < WARP))
+        level.found[group.offset(group.pixel)] = best;
 }
 
 __global__ void __launch_bounds__(THREADS) distance_pieces(const __grid_constant__ Level level) {
@@ -176,7 +197,9 @@ avk_status run_pass(const avk_call *call, Level &level) {
     for (; level.spacing; level.spacing /= WARP, level.piece_count++) {
         level.groups = FastDivmod(avk_ceil_div(level.length, int64_t(level.spacing) * WARP));
         level.count = unsigned(pixel_count(call) / level.length * level.groups.value);
-        AVK_TRY(launch(call, distance_level, for_warps(level.count), level));
+        const bool together = level.spacing > 1 && level.length > WARPS * WARP;
+        AVK_TRY(launch(call, together ? distance_level<true> : distance_level<false>,
+                       for_warps(int64_t(level.count) * (together ? WARPS : 1)), level));
         if (level.length > PIECE)
             AVK_TRY(launch(call, distance_pieces, for_warps(level.room), level));
     }

@@ -21,27 +21,6 @@ struct KernelTraits {
     using Patch = tiled::Patch<DOWN, TAPS, RUN, GROUP>;
 };
 
-// Asks L2 for the horizontal taps that the warp will want some lines later: a lane for each row's
-// two ends.
-template <typename T, int RUN>
-struct Prefetcher {
-    const T *next;
-    unsigned plane_bytes;
-    int left;
-
-    __device__ Prefetcher(const Planes<T> &taps, const BlockCoord &block, const Run<DOWN, RUN> &run,
-                          int lines, int LEAD)
-        : plane_bytes(taps.plane_bytes), left(run.line < 2 * RUN && LEAD ? lines - LEAD : 0) {
-        const int x = min(block.left + run.line / RUN * (TILE - 1), run.width - 1);
-        next = taps.at(block.n, LEAD, min(run.y + run.line % RUN, run.height - 1), x);
-    }
-
-    __device__ void advance_one_line() {
-        if (left-- > 0) asm volatile("prefetch.global.L2 [%0];" ::"l"(next));
-        next = advance(next, 1, plane_bytes);
-    }
-};
-
 template <int TAPS, int RUN>
 __device__ __forceinline__ float column_sum(const float (&taps)[TAPS][RUN], const float *values,
                                             int p, int first, int end) {
@@ -55,7 +34,7 @@ template <typename T, int TAPS, int GROUP, bool COMPENSATED,
           typename Traits = KernelTraits<TAPS, GROUP, COMPENSATED>>
 __global__ void __launch_bounds__(Traits::Patch::THREADS, Traits::RESIDENT_BLOCKS)
     sepconv_tiles(Planes<T> input, Planes<T> vertical, Planes<T> horizontal, Planes<T> output,
-                  Sizes sizes, Grid grid, int lead) {
+                  Sizes sizes, Grid grid) {
     constexpr int RUN = Traits::RUN;
     const BlockCoord block(grid);
     const Run<DOWN, RUN> run(block, sizes);
@@ -74,7 +53,6 @@ __global__ void __launch_bounds__(Traits::Patch::THREADS, Traits::RESIDENT_BLOCK
 #pragma unroll
             for (int p = 0; p < RUN; p++) taps[k][p] = loaded[p];
         }
-        Prefetcher<T, RUN> prefetcher(horizontal, block, run, sizes.across, lead);
 
         for (int first_line = 0; first_line < sizes.across; first_line += BAND) {
             const typename Traits::Patch patch(first_line, sizes);
@@ -83,7 +61,6 @@ __global__ void __launch_bounds__(Traits::Patch::THREADS, Traits::RESIDENT_BLOCK
             T coming[Traits::AHEAD][RUN] = {};
             patch.fetch(streamed, patch.lines, coming);
             patch.walk(streamed, coming, run, [&](const auto *values, const float *weights) {
-                if (TAPS == LONG_CHUNK) prefetcher.advance_one_line();
 #pragma unroll
                 for (int i = 0; i < GROUP * RUN; i++) {
                     const int c = i / RUN, p = i % RUN;
@@ -129,8 +106,7 @@ avk_status run(const avk_call *call) {
             const Grid grid(op.output, avk_ceil_div(sizes.channels, GROUP));
             return launch(call, sepconv_tiles<decltype(type), TAPS, GROUP, COMPENSATED>,
                           KernelTraits<TAPS, GROUP, COMPENSATED>::Patch::launch(grid, sizes),
-                          op.input, op.vertical, op.horizontal, op.output, sizes, grid,
-                          getenv("AVK_P") ? atoi(getenv("AVK_P")) : 4);
+                          op.input, op.vertical, op.horizontal, op.output, sizes, grid);
         };
         if (op.compensated)
             return taps < MEDIUM_CHUNK ? in_chunks(Constant<SHORT_CHUNK>{}, std::true_type{})

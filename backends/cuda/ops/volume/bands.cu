@@ -67,7 +67,7 @@ struct Loader {
     using Stage = float[CHUNK][Traits::LOADS * THREADS];
 
     const T *from[Traits::LOADS];
-    unsigned strides[Traits::LOADS];
+    unsigned strides[Traits::LOADS], real = 0; // a bit for each cell
     T held[CHUNK][Traits::LOADS];
 
     __device__ Loader(const Forward<Images<T>> &p, const Tile &tile) {
@@ -83,28 +83,38 @@ struct Loader {
                           tile.step * (of_two ? in_halo % Traits::HALO_WIDTH + tile.first_j - radius
                                               : swizzled(cell / WIDTH, cell % WIDTH));
             const Images<T> &image = of_two ? p.two : p.one;
-            from[k] = cell < Traits::CELLS && p.holds(y, x)
-                          ? image.data + (tile.n * image.item_stride + image.offset(y, x))
-                          : nullptr;
+            const bool is_real = cell < Traits::CELLS && p.holds(y, x);
+            from[k] =
+                image.data + (tile.n * image.item_stride + (is_real ? image.offset(y, x) : 0));
+            real |= is_real << k;
             strides[k] = image.channel_stride;
         }
     }
 
     // Channels past the last are zeros, which add nothing.
-    __device__ void request(Stage &stage, unsigned first, unsigned channels) {
+    template <bool IS_LAST>
+    __device__ void request_chunk(Stage &stage, unsigned first, unsigned channels) {
 #pragma unroll
-        for (int c = 0; c < CHUNK; c++)
+        for (int c = 0; c < CHUNK; c++) {
+            if (IS_LAST && first + c == channels) real = 0;
 #pragma unroll
             for (int k = 0; k < Traits::LOADS; k++) {
-                const bool exists = from[k] && first + c < channels;
-                const T *cell = advance(from[k], (first + c) * strides[k]);
                 if constexpr (COPIES)
                     ptx::cp_async_zfill<sizeof(float)>(
-                        ptx::shared_address(&stage[c][k * THREADS + threadIdx.x]), cell,
-                        exists ? sizeof(float) : 0);
+                        ptx::shared_address(&stage[c][k * THREADS + threadIdx.x]), from[k],
+                        real >> k & 1 ? sizeof(float) : 0);
                 else
-                    held[c][k] = exists ? *cell : T{};
+                    held[c][k] = real >> k & 1 ? *from[k] : T{};
+                from[k] = advance(from[k], strides[k]);
             }
+        }
+    }
+
+    __device__ void request(Stage &stage, unsigned first, unsigned channels) {
+        if (first + CHUNK <= channels)
+            request_chunk</*IS_LAST=*/false>(stage, first, channels);
+        else if (first < channels)
+            request_chunk</*IS_LAST=*/true>(stage, first, channels);
     }
 
     __device__ void receive(Stage &stage) const {
@@ -165,8 +175,7 @@ __global__ void __launch_bounds__(THREADS, 2)
     float sums[BAND][RUN] = {};
     for (unsigned first = 0, turn = 0; first < unsigned(p.channels); first += CHUNK, turn ^= 1) {
         loader.receive(stages[turn]);
-        if (first + CHUNK < unsigned(p.channels))
-            loader.request(stages[turn ^ 1], first + CHUNK, unsigned(p.channels));
+        loader.request(stages[turn ^ 1], first + CHUNK, unsigned(p.channels));
 #pragma unroll 2
         for (const auto &cells : stages[turn]) {
             const auto one = load_pack<RUN>(cells + mine);

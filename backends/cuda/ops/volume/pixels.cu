@@ -139,7 +139,7 @@ __device__ void store_row(const Forward<Images<T>> &p, const Tile &tile, const f
 }
 
 template <typename Op, typename T>
-__global__ void __launch_bounds__(WARPS *WARP, 2)
+__global__ void __launch_bounds__(WARPS *WARP, sizeof(T) == sizeof(float) ? 3 : 2)
     forward_pixels(const __grid_constant__ Forward<Images<T>> p, float scale, bool packed) {
     extern __shared__ uint4 memory[];
     auto &shared = *reinterpret_cast<Shared *>(memory);
@@ -156,7 +156,7 @@ __global__ void __launch_bounds__(WARPS *WARP, 2)
     for (int left = int(p.channels), stage = 0; left > 0; left -= PACKS * PER_16_BYTES<T>) {
         loader.wait();
         loader.request(stage ? stage - 1 : STAGES - 1);
-#pragma unroll
+#pragma unroll 1
         for (int pack = 0; pack < PACKS; pack++)
             add_pack<Op, T>(sums, shared.stages[stage], pack, centre, window);
         stage = stage + 1 < STAGES ? stage + 1 : 0;

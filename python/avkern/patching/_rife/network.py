@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -160,9 +160,9 @@ class Network:
         flow = mask = None
         features: list[_Piece] = []
         for block, scale in zip(self._structure.blocks, settings.scales, strict=True):
-            flows = [None, None] if flow is None else [flow[:, :2], flow[:, 2:]]
+            flows: list[Any] = [None, None] if flow is None else [flow[:, :2], flow[:, 2:]]
             warped = [_Piece(*pair) for pair in zip(frames, flows, strict=True)]
-            state = (
+            state: list[_Piece] = (
                 [] if flow is None or mask is None else [_Piece(flow, gain=1 / scale), _Piece(mask)]
             )
             output = self._block(block, [*warped, *features, *state, _Piece(time)], scale)

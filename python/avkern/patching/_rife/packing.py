@@ -63,7 +63,7 @@ class Packing:
 
     def join(self, weights: Weights) -> torch.Tensor:
         tensors = [weights[name] for name in self._starts]
-        return torch._C._nn.flatten_dense_tensors([*tensors, tensors[0].new_zeros(1)])  # type: ignore[attr-defined, no-any-return]
+        return torch._C._nn.flatten_dense_tensors([*tensors, tensors[0].new_zeros(1)])
 
     def unpack(self, joined: torch.Tensor, dtype: torch.dtype) -> list[torch.Tensor]:
         if joined.device not in self._indices:

@@ -21,17 +21,20 @@ struct Segments {
     FastDivmod channels, per_row;
     int64_t count;
 
-    // A segment with its `warm_up` is whole iterations of `steps`. Short ones fill a large card.
-    Segments(const avk_call *call, const avk_tensor &x, int steps, int warm_up)
-        : length(int(x.shape[2])), each(choose(call, x, steps, warm_up)), channels(x.shape[1]),
-          per_row(avk_ceil_div(length, each)), count(x.shape[0] * x.shape[1] * per_row.value) {}
+    // A segment with its `warm_up` is whole iterations of `steps`. Segments fill whole waves of
+    // `blocks` on each multiprocessor.
+    Segments(const avk_call *call, const avk_tensor &x, int steps, int warm_up, int blocks)
+        : length(int(x.shape[2])), each(choose(call, x, steps, warm_up, blocks)),
+          channels(x.shape[1]), per_row(avk_ceil_div(length, each)),
+          count(x.shape[0] * x.shape[1] * per_row.value) {}
 
-    static int choose(const avk_call *call, const avk_tensor &x, int steps, int warm_up) {
-        constexpr int SHORTEST = 16, LONGEST = 128, THREADS_WANTED = 2048; // on a multiprocessor
-        const int64_t even =
-            avk_element_count(&x) / device_of(call).multiprocessors / THREADS_WANTED;
-        return int(avk_round_up(avk_min(avk_max(even, SHORTEST), LONGEST) + warm_up, steps) -
-                   warm_up);
+    static int choose(const avk_call *call, const avk_tensor &x, int steps, int warm_up,
+                      int blocks) {
+        constexpr int SHORTEST = 16, LONGEST = 300;
+        const int64_t all =
+            avk_ceil_div(avk_element_count(&x), device_of(call).multiprocessors * blocks * THREADS);
+        const int64_t even = avk_ceil_div(all, avk_ceil_div(all, LONGEST));
+        return int(avk_round_up(avk_max(even, SHORTEST) + warm_up, steps) - warm_up);
     }
 
     Launch launch() const {

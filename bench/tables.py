@@ -1,0 +1,122 @@
+"""Writes the tables of docs/performance.md and README.md, and the chart, from bench/results/."""
+
+import json
+import pathlib
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import chart
+
+ROOT = pathlib.Path(__file__).resolve().parents[1]
+PAGES = (ROOT / "README.md", ROOT / "docs" / "performance.md")
+HEADLINES = (
+    "RIFE 4.26, ComfyUI",
+    "FILM, ComfyUI",
+    "IFRNet-S",
+    "AMT-S",
+    "RAFT large",
+    "DAC decoder",
+)
+
+Row = dict[str, Any]
+
+
+def load(name: str) -> list[Row]:
+    return json.loads((ROOT / "bench" / "results" / f"{name}.json").read_text())
+
+
+def figure(value: float | None) -> str:
+    return "" if value is None else f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [heads, ["---", *["--:"] * (len(heads) - 1)], *rows]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def label(name: str, dtype: str) -> str:
+    return name if dtype == "float32" else f"{name}, {dtype}"
+
+
+def kernels(name: str, unit: float) -> str:
+    rows = load(name)
+    peers = [peer for peer in ("original", "eager", "compile") if any(peer in row for row in rows)]
+    return table(
+        ["case", "floor", "avkern", "\N{MULTIPLICATION SIGN} floor"]
+        + [chart.SERIES[peer][0] for peer in peers],
+        (
+            [label(row["case"], row["dtype"]), figure(row["floor"] / unit)]
+            + [f"**{figure(row['avkern'] / unit)}**", f"{row['avkern'] / row['floor']:.2f}"]
+            + [figure(row[peer] / unit) if peer in row else "" for peer in peers]
+            for row in rows
+        ),
+    )
+
+
+def models(name: str, keys: dict[str, str], only: Sequence[str] = ()) -> str:
+    forms: dict[str, list[Row]] = {}
+    for row in load(name):
+        if not only or row["model"] in only:
+            forms.setdefault(label(row["model"], row["dtype"]), []).append(row)
+
+    def cell(rows: list[Row], key: str) -> str:
+        return " \N{RIGHTWARDS ARROW} ".join(figure(row[key]) for row in rows if row.get(key))
+
+    cells = ([model, *(cell(rows, key) for key in keys)] for model, rows in forms.items())
+    return table(["model", *keys.values()], cells)
+
+
+def devices() -> str:
+    times: dict[str, dict[str, float]] = {}
+    for row in load("h200-devices"):
+        times.setdefault(label(row["case"], row["dtype"]), {})[row["device"]] = row["microseconds"]
+    pairs = ((case, found["cuda:0"], found["opencl:0"]) for case, found in times.items())
+    return table(
+        ["case", "CUDA, as sm_75", "OpenCL", "ratio"],
+        (
+            [case, figure(cuda), figure(opencl), f"{opencl / cuda:.2f}"]
+            for case, cuda, opencl in pairs
+        ),
+    )
+
+
+def listing(name: str, key: str, head: str) -> str:
+    return table(["case", head], ([r["case"], figure(r[key])] for r in load(name) if key in r))
+
+
+def cliffs() -> str:
+    found = [row for row in load("h200-cliffs") if row["ratio"] > 5]
+    rows = ([f"{row['case']}: `{row['change']}`", figure(row["ratio"])] for row in found)
+    return table(["case", "\N{MULTIPLICATION SIGN} the usual time"], rows)
+
+
+WHOLE = {"wall": "wall, ms", "gib": "peak GiB"}
+TABLES: dict[str, Callable[[], str]] = {
+    "headlines": lambda: models("h200-models", WHOLE, HEADLINES),
+    "models": lambda: models("h200-models", WHOLE | {"device": "device, ms", "decibels": "dB"}),
+    "cpu models": lambda: models("cpu-models", {"wall": "wall, ms"}),
+    "chunks": lambda: listing("h200-streaming", "ms", "ms"),
+    "host": lambda: listing("h200-streaming", "host us", "microseconds of the host"),
+    "cuda": lambda: kernels("h200-kernels", 1),
+    "cpu": lambda: kernels("cpu-kernels", 1000),
+    "devices": devices,
+    "cliffs": cliffs,
+}
+
+
+def filled(page: str) -> str:
+    """The page with each table between its two marks rewritten."""
+    marks = r"(<!-- table: ([\w ]+) -->\n).*?(<!-- end -->)"
+    return re.sub(marks, lambda x: f"{x[1]}{TABLES[x[2]]()}{x[3]}", page, flags=re.DOTALL)
+
+
+def main() -> None:
+    for page in PAGES:
+        page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")
+    title = "Time as a multiple of an H200's floor (lower is better)"
+    (ROOT / "docs" / "performance.svg").write_text(chart.draw(load("h200-kernels"), title))
+
+
+if __name__ == "__main__":
+    main()
