@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 void fail(const char *format, ...) {
     va_list arguments;
@@ -15,41 +16,41 @@ void fail(const char *format, ...) {
     exit(1);
 }
 
-image zeros(int channels, int height, int width) {
+image new_image(int channels, int height, int width) {
+    const ptrdiff_t plane = (ptrdiff_t)height * width;
     const image im = {channels, height, width,
-                      calloc((size_t)channels * height * width, sizeof(float))};
+                      plane,    width,  malloc(channels * plane * sizeof(float))};
     if (!im.values) fail("out of memory for an image of %d x %d", width, height);
     return im;
 }
 
-image padded(image im, int margin) {
-    const image out = zeros(im.channels, im.height + 2 * margin, im.width + 2 * margin);
-    FOR_EACH_VALUE(out, c, y, x) *pixel(out, c, y, x) = *pixel(im, c, y - margin, x - margin);
+image zeros(int channels, int height, int width) {
+    const image im = new_image(channels, height, width);
+    memset(im.values, 0, channels * im.plane_stride * sizeof *im.values);
+    return im;
+}
+
+image copy_of(image im, int top, int left, int height, int width) {
+    const image out = new_image(im.channels, height, width);
+    const int begin = clamped(-left, 0, width), end = clamped(im.width - left, begin, width);
+    for (int c = 0; c < im.channels; c++)
+        for (int y = 0; y < height; y++) {
+            const float *from = pixel(im, c, clamped(top + y, 0, im.height - 1), 0);
+            float *to = pixel(out, c, y, 0);
+            for (int x = 0; x < begin; x++) to[x] = from[0];
+            memcpy(to + begin, from + left + begin, (end - begin) * sizeof *to);
+            for (int x = end; x < width; x++) to[x] = from[im.width - 1];
+        }
     return out;
 }
 
-/* Smooths as it goes: a fine pattern that aliased would seem to move. */
-image halved(image im) {
-    static const float taps[] = {1 / 32.f, 5 / 32.f, 10 / 32.f, 10 / 32.f, 5 / 32.f, 1 / 32.f};
-    const image out = zeros(im.channels, (im.height + 1) / 2, (im.width + 1) / 2);
-    FOR_EACH_VALUE(out, c, y, x)
-        for (int i = 0; i < 6; i++)
-            for (int j = 0; j < 6; j++)
-                *pixel(out, c, y, x) +=
-                    taps[i] * taps[j] * *pixel(im, c, 2 * y + i - 2, 2 * x + j - 2);
-    return out;
-}
-
-image mean_of(image a, image b) {
-    const image out = zeros(a.channels, a.height, a.width);
-    FOR_EACH_VALUE(out, c, y, x)
-        *pixel(out, c, y, x) = (*pixel(a, c, y, x) + *pixel(b, c, y, x)) / 2;
-    return out;
-}
-
-double psnr(image im, image truth) {
+double psnr_of_mean(image one, image two, image truth) {
     double sum = 0;
-    im.channels = 3;
-    FOR_EACH_VALUE(im, c, y, x) sum += pow(*pixel(im, c, y, x) - *pixel(truth, c, y, x), 2);
-    return -10 * log10(sum / (3.0 * im.height * im.width));
+    truth.channels = COLOURS;
+    FOR_EACH_VALUE(truth, c, y, x) {
+        const double error =
+            (*pixel(one, c, y, x) + *pixel(two, c, y, x)) / 2 - *pixel(truth, c, y, x);
+        sum += error * error;
+    }
+    return -10 * log10(sum / ((double)COLOURS * truth.height * truth.width));
 }

@@ -1,79 +1,86 @@
-/* Frame interpolation from costvol and sepconv, with no trained weights.
+/* Frame interpolation from warp, costvol, sepconv and resize_add, with no trained weights.
  *
- * `motion` holds, for each pixel of the middle frame, how far it moves (x, y) by the second frame.
- * From a coarse scale to the full one, both frames are warped to the middle along it, and their
- * cost volume shows what is left to correct. The tensors are host memory: avkern stages them on a
- * GPU. */
+ * `motion` holds, for each cell of 2 x 2 pixels of the middle frame, how far it moves (x, y) by the
+ * second frame. From a coarse scale to the full one, both frames are warped to the middle along it,
+ * and their cost volume shows what is left to correct. */
 #include "motion.h"
 
 #include <math.h>
 #include <stdlib.h>
 
+#include "ops.h"
+
 enum {
     RADIUS = 2, /* of the search, in pixels */
     SIDE = 2 * RADIUS + 1,
-    MAX_MOTION = 48,
-    SMALLEST = 24 /* no scale has a shorter side */
+    PASSES = 2,    /* at each scale */
+    SMALLEST = 24, /* no scale has a shorter side */
+    BAND = 32      /* rows of cells whose pixels' costs are in memory at once */
 };
 
 /* The cost of a correction of one pixel: where nothing stands out, the motion stays. */
-#define INERTIA 3e-3f
+#define INERTIA 2e-3f
 
-static avk_tensor tensor_of(image im) {
-    return avk_host_tensor(im.values, AVK_FLOAT32, 4,
-                           (int64_t[]){1, im.channels, im.height, im.width});
+static const float BINOMIAL[] = {1 / 16.f, 4 / 16.f, 6 / 16.f, 4 / 16.f, 1 / 16.f};
+/* The second difference, less a quarter of the fourth, which keeps the finest detail too. */
+static const float CURVATURE[] = {-0.25f, 2, -3.5f, 2, -0.25f};
+static const float UNCHANGED[] = {1};
+
+static int cells(int pixels) {
+    return (pixels + 1) / 2;
 }
 
-/* Filters each pixel's surroundings with that pixel's own vertical and horizontal taps. */
-static image convolved(avk_context *context, image im, avk_tensor vertical, avk_tensor horizontal) {
-    const image input = padded(im, (int)vertical.shape[1] / 2),
-                output = zeros(im.channels, im.height, im.width);
-    const avk_sepconv_desc op = {
-        .size = sizeof op,
-        .input = tensor_of(input),
-        .vertical = vertical,
-        .horizontal = horizontal,
-        .output = tensor_of(output),
-    };
-    if (avk_sepconv(context, &op, NULL) != AVK_OK) fail("%s", avk_last_error());
-    free(input.values);
-    return output;
+/* In place, and a plane at a time, which needs little memory. */
+static void blur(avk_context *context, image im) {
+    for (int c = 0; c < im.channels; c++)
+        filter_into(context, channel_of(im, c), channel_of(im, c), FILTER(BINOMIAL),
+                    FILTER(BINOMIAL));
 }
 
-/* Strides of 0 give every pixel the same taps. */
-static void blur(avk_context *context, image *im) {
-    static const float tent[] = {.04f, .08f, .12f, .16f, .2f, .16f, .12f, .08f, .04f};
-    avk_tensor taps =
-        avk_host_tensor(tent, AVK_FLOAT32, 4, (int64_t[]){1, 9, im->height, im->width});
-    taps.strides[1] = 1;
-    taps.strides[2] = taps.strides[3] = 0;
-    const image blurred = convolved(context, *im, taps, taps);
-    free(im->values);
-    *im = blurred;
-}
-
-/* Catmull-Rom's interpolation kernel. */
-static float cubic(float distance) {
-    const float d = fabsf(distance);
-    return d < 1 ? (1.5f * d - 2.5f) * d * d + 1 : d < 2 ? ((2.5f - 0.5f * d) * d - 4) * d + 2 : 0;
-}
-
-/* Samples the frame at each pixel plus `direction` times its motion, by taps centred there. */
-static image warped(avk_context *context, image frame, image motion, float direction) {
-    float farthest = 0;
-    FOR_EACH_VALUE(motion, c, y, x) farthest = fmaxf(farthest, fabsf(*pixel(motion, c, y, x)));
-    const int reach = (int)farthest + 2;
-    const image taps[] = {zeros(2 * reach + 1, frame.height, frame.width),
-                          zeros(2 * reach + 1, frame.height, frame.width)};
-    FOR_EACH_VALUE(motion, axis, y, x) {
-        const float centre = (float)reach + direction * *pixel(motion, axis, y, x);
-        for (int tap = (int)centre - 1; tap <= (int)centre + 2 && tap <= 2 * reach; tap++)
-            *pixel(taps[axis], tap, y, x) = cubic((float)tap - centre);
+/* Smooths as it goes: a fine pattern that aliased would seem to move. */
+static image halved(avk_context *context, image im) {
+    const image out = new_image(im.channels, cells(im.height), cells(im.width));
+    for (int c = 0; c < im.channels; c++) {
+        const image even = copy_of(channel_of(im, c), 0, 0, 2 * out.height, 2 * out.width);
+        filter_into(context, even, even, FILTER(BINOMIAL), FILTER(BINOMIAL));
+        resize_into(context, channel_of(out, c), even, 1);
+        free(even.values);
     }
-    const image out = convolved(context, frame, tensor_of(taps[1]), tensor_of(taps[0]));
-    free(taps[0].values);
-    free(taps[1].values);
     return out;
+}
+
+/* `gain` times the motion, for each of the height x width pixels in its cells. */
+static image doubled(avk_context *context, image motion, float gain, int height, int width) {
+    const image out = new_image(2, 2 * motion.height, 2 * motion.width);
+    resize_into(context, out, motion, gain);
+    return part_of(out, 0, 0, height, width);
+}
+
+static image moved(avk_context *context, image frame, image motion, float direction) {
+    const image flow = doubled(context, motion, direction, frame.height, frame.width);
+    const image out = warped(context, frame, flow);
+    free(flow.values);
+    return out;
+}
+
+/* Each cell's mean cost for each offset. costvol compares with 0 outside an image, so each band
+ * gets a margin. */
+static image cell_costs(avk_context *context, image one, image two) {
+    const image costs = new_image(SIDE * SIDE, cells(one.height), cells(one.width));
+    for (int top = 0; top < costs.height; top += BAND) {
+        const image band =
+            part_of(costs, top, 0, clamped(costs.height - top, 0, BAND), costs.width);
+        const int height = 2 * (band.height + RADIUS), width = 2 * (band.width + RADIUS);
+        const image a = copy_of(one, 2 * top - RADIUS, -RADIUS, height, width);
+        const image b = copy_of(two, 2 * top - RADIUS, -RADIUS, height, width);
+        const image volume = cost_volume(context, a, b, RADIUS);
+        resize_into(context, band, part_of(volume, RADIUS, RADIUS, 2 * band.height, 2 * band.width),
+                    1);
+        free(a.values);
+        free(b.values);
+        free(volume.values);
+    }
+    return costs;
 }
 
 /* Where the least of three neighbouring L1 costs lies between them: they form a V. */
@@ -82,80 +89,83 @@ static float fraction(float before, float at, float after) {
     return slope > 0 ? fminf(fmaxf((before - after) / (2 * slope), -0.5f), 0.5f) : 0;
 }
 
-static void correct_pixel(image motion, image costs, int y, int x) {
+static void correct_cell(image motion, image costs, int y, int x) {
     float cost[SIDE * SIDE];
     int best = 0;
     for (int plane = 0; plane < SIDE * SIDE; plane++) {
         const int dx = plane % SIDE - RADIUS, dy = plane / SIDE - RADIUS;
-        cost[plane] =
-            *pixel(costs, plane, y + RADIUS, x + RADIUS) + INERTIA * (float)(dx * dx + dy * dy);
+        cost[plane] = *pixel(costs, plane, y, x) + INERTIA * (float)(dx * dx + dy * dy);
         if (cost[plane] < cost[best]) best = plane;
     }
     for (int axis = 0; axis < 2; axis++) {
         const int step = axis ? SIDE : 1, whole = best / step % SIDE - RADIUS;
         const float part =
             abs(whole) < RADIUS ? fraction(cost[best - step], cost[best], cost[best + step]) : 0;
-        float *value = pixel(motion, axis, y, x); /* each frame moves half the way */
-        *value = fminf(fmaxf(*value + ((float)whole + part) / 2, -MAX_MOTION), MAX_MOTION);
+        *pixel(motion, axis, y, x) += ((float)whole + part) / 2; /* each frame moves half the way */
     }
 }
 
-/* costvol compares with 0 outside the image, so it gets frames with a margin. */
-static image warped_with_margin(avk_context *context, image frame, image motion, float direction) {
-    const image moved = warped(context, frame, motion, direction), out = padded(moved, RADIUS);
-    free(moved.values);
-    return out;
-}
-
-static void refine(avk_context *context, image first, image second, image *motion) {
-    const image one = warped_with_margin(context, first, *motion, -1);
-    const image two = warped_with_margin(context, second, *motion, 1);
-    image costs = zeros(SIDE * SIDE, one.height, one.width);
-    const avk_costvol_desc op = {
-        .size = sizeof op,
-        .one = tensor_of(one),
-        .two = tensor_of(two),
-        .output = tensor_of(costs),
-    };
-    if (avk_costvol(context, &op, NULL) != AVK_OK) fail("%s", avk_last_error());
-    FOR_EACH_VALUE(costs, plane, y, x) /* the margin takes the nearest cost that is sound */
-        *pixel(costs, plane, y, x) =
-            *pixel(costs, plane, clamped(y, RADIUS, first.height + RADIUS - 1),
-                   clamped(x, RADIUS, first.width + RADIUS - 1));
-    blur(context, &costs);
-    for (int y = 0; y < first.height; y++)
-        for (int x = 0; x < first.width; x++) correct_pixel(*motion, costs, y, x);
-    blur(context, motion);
+static void refine(avk_context *context, image first, image second, image motion) {
+    const image one = moved(context, first, motion, -1), two = moved(context, second, motion, 1);
+    const image costs = cell_costs(context, one, two);
     free(one.values);
     free(two.values);
+    blur(context, costs);
+    FOR_EACH_PIXEL(costs, y, x) correct_cell(motion, costs, y, x);
     free(costs.values);
+    blur(context, motion);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): one level for each halving */
 static image find_motion(avk_context *context, image first, image second) {
-    image motion = zeros(2, first.height, first.width);
+    image motion;
     if (first.height >= 2 * SMALLEST && first.width >= 2 * SMALLEST) {
-        const image one = halved(first), two = halved(second),
-                    coarse = find_motion(context, one, two);
+        const image one = halved(context, first), two = halved(context, second);
+        const image coarse = find_motion(context, one, two);
+        motion = doubled(context, coarse, 2, one.height, one.width);
         /* Errors double with the scale, so motion that this scale can find afresh is dropped. */
-        FOR_EACH_VALUE(motion, c, y, x) {
-            const float doubled = 2 * *pixel(coarse, c, y / 2, x / 2);
-            *pixel(motion, c, y, x) = fabsf(doubled) < RADIUS / 2.f ? 0 : doubled;
-        }
+        FOR_EACH_VALUE(motion, c, y, x)
+            if (fabsf(*pixel(motion, c, y, x)) < RADIUS / 2.f) *pixel(motion, c, y, x) = 0;
         free(one.values);
         free(two.values);
         free(coarse.values);
+    } else {
+        motion = zeros(2, cells(first.height), cells(first.width));
     }
-    for (int pass = 0; pass < 2; pass++) refine(context, first, second, &motion);
+    for (int pass = 0; pass < PASSES; pass++) refine(context, first, second, motion);
     return motion;
+}
+
+/* Adds half of one warped channel. A bilinear sample at t between two pixels is blurred by
+ * t (1 - t) / 2 times the curvature along that axis; without that, it is as sharp as a cubic one.
+ */
+static void add_half(avk_context *context, image sum, image channel, image flow) {
+    const image bilinear = warped(context, channel, flow);
+    FOR_EACH_PIXEL(sum, y, x) * pixel(sum, 0, y, x) += *pixel(bilinear, 0, y, x) / 2;
+    free(bilinear.values);
+    for (int axis = 0; axis < 2; axis++) {
+        const filter along = FILTER(CURVATURE), across = FILTER(UNCHANGED);
+        const image curvature = new_image(1, channel.height, channel.width);
+        filter_into(context, curvature, channel, axis ? along : across, axis ? across : along);
+        const image sampled = warped(context, curvature, flow);
+        FOR_EACH_PIXEL(sum, y, x) {
+            const float offset = fabsf(*pixel(flow, axis, y, x)), t = offset - (float)(int)offset;
+            *pixel(sum, 0, y, x) -= t * (1 - t) / 4 * *pixel(sampled, 0, y, x);
+        }
+        free(curvature.values);
+        free(sampled.values);
+    }
 }
 
 image middle_frame(avk_context *context, image first, image second) {
     const image motion = find_motion(context, first, second);
-    const image one = warped(context, first, motion, -1), two = warped(context, second, motion, 1);
-    const image middle = mean_of(one, two);
+    const image middle = zeros(first.channels, first.height, first.width);
+    for (int side = 0; side < 2; side++) {
+        const image flow = doubled(context, motion, side ? 1 : -1, first.height, first.width);
+        for (int c = 0; c < middle.channels; c++)
+            add_half(context, channel_of(middle, c), channel_of(side ? second : first, c), flow);
+        free(flow.values);
+    }
     free(motion.values);
-    free(one.values);
-    free(two.values);
     return middle;
 }
