@@ -1,6 +1,7 @@
 """Models that are patched in parts: their warp, and their convolutions' endings."""
 
 import copy
+import functools
 import pickle
 import threading
 
@@ -133,3 +134,35 @@ class Skipping(nn.Module):
 def test_a_pair_that_does_more_is_left_alone():
     report = avkern.patch(Skipping())
     assert not report.patched and "another function" in report.skipped[""]
+
+
+def test_a_chain_that_is_built_again_is_spared_the_trial(device, library_calls):
+    avkern.patch(chain())
+    library_calls.clear()
+    original, x = chain().to(device), pictures(device)
+    model = copy.deepcopy(original)
+    assert avkern.patch(model).patched == {"": "conv_epilogue"}
+    assert not library_calls
+    with torch.no_grad():
+        assert_near(model(x), original(x))
+
+
+class Then(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+@pytest.mark.parametrize(
+    "last",
+    [nn.LeakyReLU, lambda gain: Then(functools.partial(torch.mul, other=gain))],
+    ids=["in a number", "inside an object"],
+)
+def test_a_chain_with_another_setting_has_a_trial_of_its_own(last, library_calls):
+    for setting in 0.125, 0.375:
+        library_calls.clear()
+        assert avkern.patch(nn.Sequential(nn.Conv2d(3, 7, 1), nn.ReLU(), last(setting))).patched
+        assert library_calls

@@ -137,4 +137,4 @@ def _recognise(module: nn.Module, weights: Weights, generator: torch.Generator) 
     return Plan(chain.run, takes, has_gradients=False)
 
 
-FAMILY = Replacement(_NAME, _resembles, _recognise)
+FAMILY = Replacement(_NAME, _resembles, _recognise, shares_proofs=True)

@@ -10,6 +10,7 @@ would compute with its parameters.
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import inspect
@@ -69,6 +70,7 @@ class Plan(NamedTuple):
 
 
 _REPLACEMENTS: dict[str, Replacement] = {}
+_SHARED: collections.deque[Proof] = collections.deque(maxlen=512)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +89,12 @@ class Replacement:
     """Attributes, of any part, that do not change the result: caches, and switches of kernel."""
     takes_parts: bool = True
     """If not, the parts are patched first, and their stand-ins have their plans under `PLAN`."""
+    shares_proofs: bool = False
+    """Whether a module is spared the trial if one with the same classes and settings has passed.
+
+    That is for layers whose weights cannot change the verdict, in models that are built anew for
+    each use: the trials would cost more than the kernels save.
+    """
 
     def __post_init__(self) -> None:
         _REPLACEMENTS[self.name] = self
@@ -108,6 +116,18 @@ class Replacement:
         for name, tensor in weights.items():
             if not is_ordinary(tensor):
                 raise Skip(f"its tensor {name} is a {type(tensor).__name__}")
+        if not self.shares_proofs:
+            return self._try(module, weights)
+        with trial():
+            snapshot = Snapshot(module, _base(module), self.unwatched)
+            for known in tuple(_SHARED):
+                if known.family is self and known.snapshot.stands_for(snapshot):
+                    return known
+        proof = self._try(module, weights)
+        _SHARED.append(proof)
+        return proof
+
+    def _try(self, module: nn.Module, weights: Weights) -> Proof:
         with trial() as generator:
             blank = stand_in(module, {})
             for path, part in module.named_modules():

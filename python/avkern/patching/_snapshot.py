@@ -259,6 +259,12 @@ class Snapshot:
         self._digests, self._methods = tuple(digests), tuple(methods)
         self.names = [dotted(part.path, name) for part in self._parts for name in part.shapes]
 
+    def stands_for(self, other: Snapshot) -> bool:
+        """Whether both record the same, with no object among the settings that could hide more."""
+        return self._parts == other._parts and not any(
+            "." in name for part in self._parts for name in part.settings
+        )
+
     def held(self, root: nn.Module) -> list[torch.Tensor] | None:
         """The tensors of `names`: a shortcut for `inspect` that gives up at any doubt."""
         return None if has_global_hooks() else _native.held(root, self._methods, self._digests)
