@@ -1,0 +1,1 @@
+"""A real ComfyUI server on this machine, for the tests and the benchmark of the node pack."""
