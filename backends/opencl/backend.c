@@ -7,10 +7,11 @@
  * much is kept between calls. */
 #define KEPT_SCRATCH ((size_t)256 << 20)
 
-enum { WIDEST_ACCESS = 16 };
+enum { WIDEST_ACCESS = 16, TURNED_ROWS = 32 };
 
 extern const char avk_copy_cl[];
-static const avk_cl_program copier = {.name = "copy", .sources = SOURCES(avk_copy_cl)};
+static const avk_cl_program copier = {
+    .name = "copy", .sources = SOURCES(avk_copy_cl), .constants = CONSTANTS(CONSTANT(TURNED_ROWS))};
 
 static const avk_kernel *kernel(const avk_device *device, avk_op_id op, int index) {
     (void)device;
@@ -128,7 +129,13 @@ static avk_status download(avk_device *head, void *to, const avk_tensor *from, v
                                  "copying from the device");
 }
 
-static avk_status copy_strided(const avk_call *call, const avk_tensor *to, const avk_tensor *from) {
+static avk_status copy_strided(const avk_call *call, avk_tensor *to, avk_tensor *from) {
+    const int last = to->rank - 1;
+    int fastest = last;
+    for (int d = 0; d < last; d++)
+        if (from->strides[d] && from->strides[d] < from->strides[fastest]) fastest = d;
+    const bool turns = fastest < last && to->dtype != AVK_FLOAT64;
+    if (turns) avk_move_dim(to, fastest, last - 1), avk_move_dim(from, fastest, last - 1);
     struct {
         cl_long rank, shape[AVK_MAX_RANK], to[AVK_MAX_RANK], from[AVK_MAX_RANK];
     } dims = {.rank = to->rank};
@@ -137,9 +144,11 @@ static avk_status copy_strided(const avk_call *call, const avk_tensor *to, const
         dims.to[d] = to->strides[d];
         dims.from[d] = from->strides[d];
     }
-    const int64_t count = avk_element_count(to);
-    return avk_cl_launch_items(call, &copier, "copy", count, TENSOR(*to), TENSOR(*from),
-                               STRUCT(dims), LONG(count));
+    int64_t count = avk_element_count(to);
+    if (turns)
+        count = count / to->shape[last - 1] * avk_ceil_div(to->shape[last - 1], TURNED_ROWS) * 4;
+    return avk_cl_launch_items(call, &copier, turns ? "turn" : "copy", count, TENSOR(*to),
+                               TENSOR(*from), STRUCT(dims), LONG(count));
 }
 
 static avk_status copy(const avk_call *call, const avk_tensor *target, const avk_tensor *source) {

@@ -107,5 +107,8 @@ def view(capsule: object, /) -> _View:
 def allocate(context: object, dtype: int, shape: tuple[int, ...], /) -> object:
     """The owner of a dense array on the context's device."""
 
+def copy(context: object, to: _View, source: _View, /) -> None:
+    """Copies between the host and the context's device."""
+
 def export(owner: object, is_versioned: bool, /) -> object:
     """A new DLPack capsule for an array from `allocate`."""

@@ -61,6 +61,7 @@ class _Problem(NamedTuple):
     sizes: dict[str, int]
     layout: str
     optional: int  # how many of the optional inputs are present
+    ordinal: int  # where the first input lies; staging from the host would change its layout
 
     def shape(self, operand: Operand) -> tuple[int, ...]:
         if operand.shape == ANY_SHAPE:
@@ -77,12 +78,18 @@ class _Problem(NamedTuple):
             if self.layout == "channels last":
                 order = order[:1] + order[2:] + order[1:2]
             elif self.layout == "crossed" and index == 0:
-                order = order[:-2] + order[:-3:-1]
+                order.reverse()
             strides = tuple(
                 math.prod(shape[later] for later in order[order.index(d) + 1 :])
                 for d in range(len(shape))
             )
-            view = (_ALIGNED + (index << 32), HOST, _TYPES[dtype], shape, strides)
+            view = (
+                _ALIGNED + (index << 32),
+                HOST if index else self.ordinal,
+                _TYPES[dtype],
+                shape,
+                strides,
+            )
             views.append(None if (operand.gradient_of or operand.name) in absent else view)
         return views
 
@@ -107,16 +114,21 @@ class _Problem(NamedTuple):
                 pattern = _encode(_VALUES[start % len(_VALUES) :] + _VALUES, dtype)
                 size = len(_encode([0], dtype)) * count
                 buffers[index] = array.array("H", (pattern * (size // len(pattern) + 1))[:size])
-                views[index] = (buffers[index].buffer_info()[0], *view[1:])
+                views[index] = (buffers[index].buffer_info()[0], HOST, *view[2:])
+        if self.ordinal != HOST and kernel:
+            owner = _native.allocate(context, *views[0][2:4])
+            address = _native.view(_native.export(owner, False))[0]
+            on_host, views[0] = views[0], (address, self.ordinal, *views[0][2:])
+            _native.copy(context, views[0], on_host)
         _native.run(context, self.op.index, tuple(views), self.scalars, HOST, 0, 0, None, kernel)
         outputs = (data for index, data in buffers.items() if self.op.operands[index].is_output)
         return [value for data in outputs for value in _decode(data, dtype)]
 
 
-def _problems(op: Op) -> Iterator[_Problem]:
+def _problems(op: Op, ordinal: int) -> Iterator[_Problem]:
     layouts = ("row-major", "channels last", "crossed")
     for optional, sizes, layout in itertools.product((1, 0), _SIZES, layouts):
-        yield _Problem(op, sizes, layout, optional)
+        yield _Problem(op, sizes, layout, optional, ordinal if layout == "crossed" else HOST)
 
 
 def _fault(problem: _Problem, context: object, kernel: str, dtype: str) -> str | None:
@@ -134,12 +146,13 @@ def _fault(problem: _Problem, context: object, kernel: str, dtype: str) -> str |
 def check(device: str) -> dict[str, list[str]]:
     """The kernels that ran and those that take no problem on this device, and what went wrong."""
     found: dict[str, list[str]] = {"ran": [], "idle": [], "faults": []}
-    context = _devices.open_for_host(device)[0]
+    context, opened = _devices.open_for_host(device)
+    ordinal = int(opened.name.partition(":")[2]) if opened.name.startswith("cuda") else HOST
     for op in OPS.values():
         for kernel in _native.kernels(context, op.index):
             has_run = False
             for dtype in _TOLERANCES:
-                suited = (p for p in _problems(op) if p.suits(context, kernel, dtype))
+                suited = (p for p in _problems(op, ordinal) if p.suits(context, kernel, dtype))
                 if problem := next(suited, None):
                     has_run = True
                     if fault := _fault(problem, context, kernel, dtype):

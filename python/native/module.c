@@ -138,6 +138,7 @@ static PyMethodDef methods[] = {
     {"table", native_table, METH_NOARGS, NULL},
     {"output_sizes", native_output_sizes, METH_VARARGS, NULL},
     {"kernels", native_kernels, METH_VARARGS, NULL},
+    {"copy", native_copy, METH_VARARGS, NULL},
     {"plan", native_plan, METH_VARARGS, NULL},
     {"run", native_run, METH_VARARGS, NULL},
     {"bind_torch", native_bind_torch, METH_VARARGS, NULL},

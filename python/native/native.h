@@ -52,6 +52,7 @@ avk_tensor *operand_of(op_call *call, int index);
 bool finish_call(op_call *call, PyObject *allocate);
 
 PyObject *native_run(PyObject *module, PyObject *args);
+PyObject *native_copy(PyObject *module, PyObject *args);
 PyObject *native_plan(PyObject *module, PyObject *args);
 PyObject *native_output_sizes(PyObject *module, PyObject *args);
 PyObject *native_bind_torch(PyObject *module, PyObject *args);

@@ -135,6 +135,17 @@ PyObject *native_output_sizes(PyObject *Py_UNUSED(module), PyObject *args) {
     return tuple_of(shape.sizes, shape.rank);
 }
 
+PyObject *native_copy(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule, *target, *source;
+    avk_tensor to = {0}, from = {0};
+    if (!PyArg_ParseTuple(args, "OOO", &capsule, &target, &source)) return NULL;
+    avk_context *context = context_of(capsule);
+    return context && read_view(target, &to) && read_view(source, &from) &&
+                   succeeded(avk_copy(context, &to, &from, NULL))
+               ? Py_NewRef(Py_None)
+               : NULL;
+}
+
 PyObject *native_plan(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *capsule, *op, *operands, *scalars;
     int ordinal;

@@ -47,7 +47,7 @@ def spatial_correlation_sample(
     """`[N, patch_size, patch_size, H, W]`: `avkern.correlation`, summed over the channels."""
     side, step = _window(kernel_size, patch_size, stride, padding, dilation_patch)
     means = avkern.correlation(input1, input2, side // 2, step)
-    return torch.unflatten(means.mul_(input1.shape[1]), 1, (side, side))
+    return means.mul_(input1.shape[1]).view(len(means), side, side, *means.shape[2:])
 
 
 class SpatialCorrelationSampler(nn.Module):

@@ -36,7 +36,7 @@ static const tagged_spec specs[] = {
     {"N=2 mask.broadcast=1/4"},
 
     {"H=200 W=300 grey=1", THREADED},
-    /* On OpenCL its workspace would be one buffer of 32 GB, which drivers refuse. */
+    /* On OpenCL its workspace would be one buffer of 24 GB, which drivers refuse. */
     {"H=65 W=127", LARGE_ON_CUDA},
     {"H=7 W=9 density=0.1 grey=1", OCLGRIND},
 

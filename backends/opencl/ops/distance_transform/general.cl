@@ -1,57 +1,57 @@
 // The squared distance is the least, over pixels, of (1 - mask)(H^2 + W^2) + dy^2 + dx^2. That is a
-// minimum along columns and then one along rows, each the lower envelope of a line's parabolas,
-// which one item builds in linear time. A NaN spreads along its line, and so over its image.
+// minimum along columns and then one along rows.
 //
-// Tensors are [N, length, lines]; the second pass gets them transposed. `envelope` is
-// [3, N, length, lines]: each parabola's centre, its height, and where it becomes the lowest.
+// On one line, the source that gives the least never moves back as the pixel moves on. So a line is
+// solved in levels, with RADIX times the pixels in each. An item takes a pixel, and searches only
+// between the sources of the two solved pixels around it.
+//
+// The workspace's tensors are dense. Minus infinity stands for NaN, and so wins everywhere.
 
-typedef struct {
-    int centre, from;
-    float height;
-} parabola;
-
-INLINE parabola parabola_at(TENSOR(envelope), long n, int k, long line) {
-    const parabola p = {*AT_AS(int, envelope, 0, n, k, line), *AT_AS(int, envelope, 2, n, k, line),
-                        *AT_AS(float, envelope, 1, n, k, line)};
-    return p;
+__kernel void costs(TENSOR(mask), TENSOR(heights), float cap) {
+    FOR_EACH_ITEM(item, element_count(mask)) {
+        const position p = position_of(item, 1, mask.shape[1], mask.shape[2]);
+        const float value = GET_ANY(mask, p.n, p.y, p.x, 0);
+        ((__global float *)START(heights))[item] =
+            isnan(value) ? -INFINITY : (1 - clamp(value, 0.0f, 1.0f)) * cap;
+    }
 }
 
-// The first place from which `next` is lower than `top`. It is found from top's centre, so that its
-// error does not grow with the coordinates.
-INLINE long crossing(parabola top, parabola next) {
-    const float gap = next.centre - top.centre;
-    return top.centre + (long)ceil(((next.height - top.height) / gap + gap) / 2);
+// `step` lines lie side by side in memory.
+__kernel void level(TENSOR(heights), TENSOR(squares), TENSOR(sources), long count, int length,
+                    int step, int spacing) {
+    const long coarser = (long)spacing * RADIX;
+    FOR_EACH_ITEM(item, count) {
+        long rest = item;
+        const long inner = divmod(&rest, step), index = divmod(&rest, CEIL_DIV(length, spacing));
+        const long line = rest * length * step + inner, pixel = index * spacing;
+        __global int *found = (__global int *)START(sources) + line;
+        int first = 0, last = length - 1;
+        if (coarser < length) {
+            if (index % RADIX == 0) continue;
+            const long before = index / RADIX * coarser;
+            const int one = found[before * step];
+            const int other = before + coarser < length ? found[(before + coarser) * step] : last;
+            // Rounding may exchange the two, where both are as near.
+            first = min(one, other), last = max(one, other);
+        }
+        const __global float *from =
+            (const __global float *)START(heights) + line + (long)first * step;
+        float least = INFINITY;
+        int nearest = first;
+#pragma unroll 8
+        for (int source = first; source <= last; source++, from += step) {
+            const float away = (int)pixel - source, square = fma(away, away, *from);
+            if (square < least) least = square, nearest = source;
+        }
+        found[pixel * step] = nearest;
+        ((__global float *)START(squares))[line + pixel * step] = least;
+    }
 }
 
-// The first pass, with a `cap`, reads the mask. The second takes the root.
-__kernel void lower_envelope(TENSOR(in), TENSOR(envelope), TENSOR(out), float cap) {
-    const int length = in.shape[1];
-    FOR_EACH_ITEM(item, in.shape[0] * in.shape[2]) {
-        long n = item;
-        const long line = divmod(&n, in.shape[2]);
-        parabola top = {0, 0, 0};
-        int last = -1;
-        bool spoiled = false;
-        for (int i = 0; i < length && !spoiled; i++) {
-            const float value = GET_ANY(in, n, i, line, 0);
-            spoiled = isnan(value);
-            parabola next = {i, 0, cap > 0 ? (1 - clamp(value, 0.0f, 1.0f)) * cap : value};
-            while (last >= 0 && !spoiled) {
-                next.from = clamp(crossing(top, next), 0L, (long)length);
-                if (next.from > top.from) break;
-                if (--last >= 0) top = parabola_at(PASS(envelope), n, last, line);
-            }
-            if (next.from == length) continue;
-            top = next;
-            last++;
-            *AT_AS(int, envelope, 0, n, last, line) = top.centre;
-            *AT_AS(float, envelope, 1, n, last, line) = top.height;
-            *AT_AS(int, envelope, 2, n, last, line) = top.from;
-        }
-        for (int i = length - 1; i >= 0; i--) {
-            while (top.from > i) top = parabola_at(PASS(envelope), n, --last, line);
-            const float gap = i - top.centre, square = spoiled ? NAN : top.height + gap * gap;
-            SET_ANY(out, n, i, line, 0, cap > 0 ? square : sqrt(square));
-        }
+__kernel void roots(TENSOR(squares), TENSOR(out)) {
+    FOR_EACH_ITEM(item, element_count(out)) {
+        const position p = position_of(item, 1, out.shape[1], out.shape[2]);
+        const float square = ((const __global float *)START(squares))[item];
+        SET_ANY(out, p.n, p.y, p.x, 0, square < 0 ? NAN : sqrt(square));
     }
 }
