@@ -33,9 +33,8 @@ def test_numpy_scalars_stand_for_numbers(problem, route):
     tensors = problem.tensors()
     for narrow in (False, True):
         options = [as_numpy(option, narrow) for option in problem.options]
-        assert_near(
-            route(getattr(avkern, problem.name))(*tensors, *options), problem.function(*tensors)
-        )
+        result = route(getattr(avkern, problem.name))(*problem.arrange(*tensors), *options)
+        assert_near(result, problem.function(*tensors))
 
 
 def test_a_schedule_from_numpy_compiles():

@@ -240,3 +240,10 @@ def test_bigvgans_context_is_as_the_streaming_page_says():
     model(mel)[..., 45 * 256 : 46 * 256].sum().backward()
     places = mel.grad[0, 0].nonzero()
     assert (places.min(), places.max()) == (45 - 38, 45 + 38)
+
+
+def test_filters_for_each_channel_are_reported():
+    module = AliasFree(Snake(CHANNELS))
+    for part in (module.before, module.after):
+        part.filter = torch.rand(CHANNELS, 1, 12)
+    assert avkern.patch(module).skipped == {"": "each channel has filters of its own"}

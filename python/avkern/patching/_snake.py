@@ -141,9 +141,16 @@ def _roles(weights: Weights) -> tuple[list[str], list[str]] | None:
     return rates, filters
 
 
+def _has_channel_filters(weights: Weights) -> bool:
+    filters = [x for x in weights.values() if x.shape[1:] == (1, _TAPS) and len(x) > 1]
+    return len(filters) == 2 and any("alpha" in name for name in weights)
+
+
 def _resembles_alias_free(module: nn.Module) -> bool:
     weights = dict(itertools.islice(tensors(module), _MOST_TENSORS + 1))
-    return len(weights) <= _MOST_TENSORS and _roles(weights) is not None
+    if len(weights) > _MOST_TENSORS:
+        return False
+    return _roles(weights) is not None or _has_channel_filters(weights)
 
 
 def _resembles_plain(module: nn.Module) -> bool:
@@ -164,6 +171,8 @@ def _recognise_plain(module: nn.Module, weights: Weights, generator: torch.Gener
 
 
 def _recognise_alias_free(module: nn.Module, weights: Weights, generator: torch.Generator) -> Plan:
+    if _has_channel_filters(weights):
+        raise Skip("each channel has filters of its own")
     roles = _roles(weights)
     if roles is None:
         raise Skip("it is not a Snake between two resampling filters")

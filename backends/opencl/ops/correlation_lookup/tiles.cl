@@ -19,7 +19,7 @@ INLINE box next_box(const __local int2 *firsts, uint waiting, layout image, int 
     for (int q = 0; q < QUERIES; q++)
         if (waiting >> q & 1 && is_near(leader, firsts[q]))
             members |= 1u << q, low = min(low, firsts[q]), high = max(high, firsts[q]);
-    low = max(low, 0);
+    low = max(low, (int2)0); // Oclgrind errs with a scalar here
     const box b = {members, low,
                    min(high + side + 1, (int2)((int)image.shape[3], (int)image.shape[2])) - low};
     return b;

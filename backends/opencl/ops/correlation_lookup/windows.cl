@@ -17,7 +17,7 @@ INLINE window window_of(LEVEL, position q) {
         (float2)(GET_ANY(coords, q.n, 0, q.y, q.x), GET_ANY(coords, q.n, 1, q.y, q.x)) *
         ldexp(1.0f, -depth);
     const float2 at = all(fabs(centre) < 0x1.000004p30f) ? centre : (float2)-256, whole = floor(at);
-    const window w = {max(convert_int2(whole), -256) - side / 2,
+    const window w = {max(convert_int2(whole), (int2)-256) - side / 2,
                       select(whole + 1 - at, (float2)1, at == whole), at - whole,
                       any(isnan(centre))};
     return w;

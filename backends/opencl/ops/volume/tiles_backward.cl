@@ -45,6 +45,12 @@ INLINE float4 slope(float4 own, float4 other) {
                     own.z >= other.z ? 1.0f : 0.0f, own.w >= other.w ? 1.0f : 0.0f);
 }
 
+// One element at a time: AMD's compiler would keep four copies of each weight, and spill them.
+INLINE void add_weighted(float4 *sum, float weight, float4 term) {
+    sum->x += weight * term.x, sum->y += weight * term.y;
+    sum->z += weight * term.z, sum->w += weight * term.w;
+}
+
 // Pixel (y, x)'s g for SHARE dx from `first_dx` on, 0 where they are beyond the image.
 INLINE void load_gradients(float g[SIDE][SHARE], stack grad, int y, int x, int first_dx,
                            bool of_two) {
@@ -109,7 +115,7 @@ TILED void backward(TENSOR(grad), TENSOR(one), TENSOR(two), TENSOR(grad_one), TE
                 const float4 neighbour = others[(strip + r) * COLUMNS + column + part * SHARE + j];
                 FOR_UNROLLED(int s = 0; s < STRIP; s++)
                     if (within(r - s, SIDE))
-                        sums[s] += g[s][r - s][j] * slope(centres[s], neighbour);
+                        add_weighted(&sums[s], g[s][r - s][j], slope(centres[s], neighbour));
             }
         // Intel's CPU runtime miscompiles 2 * sums - all.
         FOR_UNROLLED(int s = 0; s < STRIP; s++)
