@@ -1,8 +1,9 @@
 /* A lost kernel changes no result, since the next on its list takes over. These tests notice. */
 #include "tests/c/routing.h"
 
-static const char *kernel_for(avk_context *context, const op_case *definition,
-                              const tagged_spec *row) {
+#include <stdio.h>
+
+static avk_plan plan_for(avk_context *context, const op_case *definition, const tagged_spec *row) {
     problem p;
     cr_assert(problem_outline(&p, definition, row->text, 0, dtype_of(row)));
     avk_device_info device = {.size = sizeof device};
@@ -17,7 +18,7 @@ static const char *kernel_for(avk_context *context, const op_case *definition,
     avk_plan plan = {.size = sizeof plan};
     assert_ok(avk_query(context, p.op, p.desc, NULL, &plan));
     problem_free(&p);
-    return plan.kernel;
+    return plan;
 }
 
 void check_benchmark_kernels(avk_context *context, device_kind kind) {
@@ -35,7 +36,7 @@ void check_benchmark_kernels(avk_context *context, device_kind kind) {
                 /* The description ends with the instruction set. */
                 [ON_CPU] = kind == ON_CPU ? strrchr(device.description, ' ') + 1 : NULL,
             };
-            const char *kernel = kernel_for(context, definition, row);
+            const char *kernel = plan_for(context, definition, row).kernel;
             cr_expect_str_eq(kernel, named[kind], "%s in %s on %s gets %s, not %s", row->name,
                              avk_dtype_name(dtype_of(row)), device.description, kernel,
                              named[kind]);
@@ -44,6 +45,21 @@ void check_benchmark_kernels(avk_context *context, device_kind kind) {
 
 Test(cpu, benchmark_rows_get_their_kernels) {
     check_benchmark_kernels(cpu_context(), ON_CPU);
+}
+
+/* All but an input that is small beside the other operands, as sepconv's is. */
+Test(cpu, channels_last_operands_are_not_copied) {
+    FOR_EACH_CASE(definition)
+        FOR_EACH_SPEC(row, definition, BENCHMARK) {
+            if (!strstr(definition->defaults, "C=")) continue;
+            char text[MAX_SPEC];
+            tagged_spec turned = *row;
+            snprintf(text, sizeof text, "%s channels_last=2", row->text);
+            turned.text = text;
+            const avk_plan plan = plan_for(cpu_context(), definition, &turned);
+            cr_expect_leq(plan.copied_bytes, plan.operand_bytes / 20, "%s: %s", definition->op,
+                          text);
+        }
 }
 
 Test(opencl, benchmark_rows_get_their_kernels) {

@@ -6,39 +6,32 @@
 #ifndef AVK_CPU_VECTOR_CELLS_H
 #define AVK_CPU_VECTOR_CELLS_H
 
-#include "backends/cpu/vector/kernel.h"
+#include "backends/cpu/vector/channels.h"
 
 enum { QUAD = 4, LINE = CACHE_LINE / sizeof(float), CORNERS = 4 };
 
 /* Up to this, coordinates and their sums are exact as floats. */
 enum { MAX_COORDINATE = 1 << 22 };
 
-/* One row in each of the channels from some channel on. Those past the last read as 0 and are not
- * written. */
-typedef struct channel_rows {
-    row first;
-    int64_t stride, count;
-} channel_rows;
-
-INLINE channel_rows channel_rows_of(const avk_tensor *t, int64_t n, int64_t c, int64_t y) {
-    return (channel_rows){row_of(t, n, c, y), t->strides[1], t->shape[1] - c};
-}
-
-INLINE void get_channels(vec *to, int depth, const channel_rows *r, int64_t x, int64_t end) {
-    if (r->first.type == AVK_FLOAT32 && r->count >= depth && x + LANES <= end) {
+/* A vector of pixels in `depth` channels. Those past the last read as 0, and are not written. */
+INLINE void get_channels(vec *to, int depth, const channel_rows *r, int64_t x) {
+    if (r->first.type == AVK_FLOAT32 && r->apart == 1 && r->count >= depth &&
+        x + LANES <= r->width) {
         UNROLLED(c, depth) to[c] = load((const float *)r->first.data + c * r->stride + x);
         return;
     }
     vec slowly[LINE];
-    for (int c = 0; c < avk_min(depth, r->count); c++)
-        slowly[c] = get_until(advanced(r->first, c * r->stride), x, end);
+    const channel_rows some = at_most(*r, depth);
+    if (r->apart == 1)
+        for (int c = 0; c < some.count; c++) slowly[c] = get_until(row_at(r, c), x, r->width);
+    else
+        read_channels(slowly, (steps){1, 0}, 1, &some, x);
     UNROLLED(c, depth) to[c] = c < r->count ? slowly[c] : splat(0);
 }
 
-INLINE void put_channels(const channel_rows *r, int depth, int64_t x, int64_t end,
-                         const vec *from) {
-    for (int c = 0; c < avk_min(depth, r->count); c++)
-        put_until(advanced(r->first, c * r->stride), x, end, from[c]);
+INLINE void put_channels(const channel_rows *r, int depth, int64_t x, const vec *from) {
+    const channel_rows some = at_most(*r, depth);
+    write_channels(&some, x, avk_min(r->width - x, LANES), from, (steps){1, 0});
 }
 
 /* `depth` vectors along x become LANES cells, by one round of zips for each bit of a channel's

@@ -57,6 +57,15 @@ INLINE void put_strided(row r, int64_t stride, int64_t x, int64_t end, vec a) {
         put_apart(advanced(r, x * stride), stride, avk_min(end - x, LANES), a);
 }
 
+/* The same, in the first of some channels. */
+INLINE vec get_first(const channel_rows *r, int64_t x) {
+    return get_strided(r->first, r->apart, x, r->width);
+}
+
+INLINE void put_first(const channel_rows *r, int64_t x, vec a) {
+    put_strided(r->first, r->apart, x, r->width, a);
+}
+
 /* The first of a vector of pixels, whose x is a multiple of LANES. */
 typedef struct pixels {
     int64_t n, y, x;

@@ -30,16 +30,24 @@ INLINE void start_lookahead(lookahead *l) {
     l->lines = l->step = 0;
 }
 
-/* Adds `columns` elements from `first` on, and from the rows under it in the next planes of `t`. */
-INLINE void expect(lookahead *l, const avk_tensor *t, row first, int64_t columns, int64_t planes) {
-    const uintptr_t size = (uintptr_t)size_of_type(t->dtype), start = (uintptr_t)first.data;
-    const uintptr_t slack =
-        (start | (uintptr_t)t->strides[1] * size) % CACHE_LINE ? CACHE_LINE - 1 : 0;
-    const stack s = {start, (uintptr_t)columns * size + slack, (uintptr_t)t->strides[1] * size,
-                     planes};
+/* Adds `columns` pixels from column x on, in `planes` channels from that of `first` on. */
+INLINE void expect(lookahead *l, const avk_tensor *t, row first, int64_t x, int64_t columns,
+                   int64_t planes) {
+    int64_t length = columns, count = planes, stride = t->strides[1];
+    const int64_t apart = t->strides[t->rank - 1];
+    if (apart != 1) { /* channels last, or else a wrong guess */
+        const bool is_whole = planes == apart;
+        length = is_whole ? columns * planes : planes;
+        count = is_whole ? 1 : columns;
+        stride = apart;
+    }
+    const uintptr_t size = (uintptr_t)size_of_type(t->dtype);
+    const uintptr_t start = address_of(first, x * apart);
+    const uintptr_t slack = (start | (uintptr_t)stride * size) % CACHE_LINE ? CACHE_LINE - 1 : 0;
+    const stack s = {start, (uintptr_t)length * size + slack, (uintptr_t)stride * size, count};
     if (l->count == MAX_STACKS) return;
     l->stacks[l->count++] = s;
-    l->lines += planes * avk_ceil_div((int64_t)s.bytes, CACHE_LINE);
+    l->lines += count * avk_ceil_div((int64_t)s.bytes, CACHE_LINE);
 }
 
 /* Spreads the lines over this many calls of prefetch_some. */

@@ -6,7 +6,7 @@
 #ifndef AVK_CPU_VECTOR_SCATTER_H
 #define AVK_CPU_VECTOR_SCATTER_H
 
-#include "backends/cpu/vector/cells.h"
+#include "backends/cpu/vector/images.h"
 
 /* The least and the greatest of some target rows, NaNs aside. */
 typedef struct extent {
@@ -128,11 +128,9 @@ INLINE void add_to_cell(float *cell, const float *value, int depth, float share)
             ((vec *)cell)[v] = vfma(((const vec *)value)[v], splat(share), ((vec *)cell)[v]);
 }
 
-/* Adds the lanes in `hits` of `depth` channels' vectors. */
+/* Adds the lanes in `hits` of a vector of pixels, which are aligned cells. */
 INLINE void scatter(const band *b, int depth, const footprints *f, unsigned hits,
-                    const vec *channels) {
-    _Alignas(CACHE_LINE) float values[LANES * LINE];
-    to_cells(values, depth, channels);
+                    const float *values) {
     float *upper = b->cells, *lower = upper + b->pitch * depth;
     for (; hits; hits &= hits - 1) {
         const size_t lane = (unsigned)__builtin_ctz(hits), cell = (uint32_t)f->cell.int_at[lane];

@@ -259,6 +259,7 @@ static const tagged_spec specs[] = {
     {"C=2 H=4 W=5 reach=1 eps=0/1/2" MODES, GRADCHECK},
     {"C=5 H=150 W=130 reach=9 mode=3 metric=1", THREADED},
     {"C=7/17 H=150/64 W=2008 mode=1", STREAMED | FORWARD},
+    {"C=32/17 H=64 W=2008 mode=1 channels_last=2", STREAMED | FORWARD},
     {"C=9 H=33 W=63 mode=3 metric=1", LARGE},
     {"C=5 H=6 W=7 mode=3 metric=1 motion=converge/rough deterministic=0/1", OCLGRIND | FORWARD},
     {"C=3 H=17 W=9 mode=0/3 metric=0/1 reach=2/30", OCLGRIND | FORWARD},

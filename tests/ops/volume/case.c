@@ -104,10 +104,10 @@ static const tagged_spec specs[] = {
     {"C=2 H=4 W=5 radius=1/4", GRADCHECK},
     {"C=2 H=4 W=5 radius=1 dilation=2", GRADCHECK, CORRELATION},
     {"C=9 H=61 W=150", THREADED},
-    {"C=1 H=163 W=160/161", STREAMED | FORWARD, COSTVOL},
+    {"C=1 H=163 W=160/161 channels_last=0/0/2/2", STREAMED | FORWARD, COSTVOL},
     {"C=9 H=257 W=912 radius=1", STREAMED | BACKWARD, COSTVOL},
     {"C=200/2 H=3/164 W=400/164", STREAMED | FORWARD, CORRELATION},
-    {"C=200 H=3 W=400", STREAMED | BACKWARD, CORRELATION},
+    {"C=200 H=3 W=400 channels_last=0/2", STREAMED | BACKWARD, CORRELATION},
     {"C=65 H=17 W=31", LARGE},
     {"C=65 H=17 W=32 types=float32", LARGE_ON_CUDA | FORWARD, COSTVOL}, /* for bulk copies */
     {"C=9 H=3 W=12", OCLGRIND | FORWARD, COSTVOL},

@@ -21,7 +21,7 @@ INLINE void weigh_corners(footprints *f, span down, span across, vec weight) {
                across.fraction);
 }
 
-/* adacof_input.c */
+/* grad_input.c */
 #define adacof_input_workspace FOR_ISA(adacof_input_workspace)
 #define adacof_input_gradient FOR_ISA(adacof_input_gradient)
 size_t adacof_input_workspace(const avk_call *call);

@@ -12,8 +12,8 @@ typedef struct job {
     void *scratch;
 } job;
 
-static float origin_of(const job *j, int64_t pixel, int64_t steps) {
-    return (float)(pixel + steps * j->op->dilation);
+static float origin_of(const job *j, int64_t pixel, int64_t taps) {
+    return (float)(pixel + taps * j->op->dilation);
 }
 
 static void measure_rows(const void *argument, int64_t begin, int64_t end, int thread) {
@@ -22,11 +22,11 @@ static void measure_rows(const void *argument, int64_t begin, int64_t end, int t
     for (int64_t item = begin; item < end; item++) {
         int64_t n = item;
         const int64_t tap = split(&n, j->taps), y = split(&n, j->height);
-        const row offsets = row_of(&j->op->offset_y, n, tap, y);
+        const channel_rows offsets = channel_rows_of(&j->op->offset_y, n, tap, y);
         const vec origin = splat(origin_of(j, y, tap / j->side));
         bounds rows = no_bounds();
         for (int64_t x = 0; x < j->width; x += LANES)
-            include(&rows, span_of(get_until(offsets, x, j->width), origin, j->bands.height).first);
+            include(&rows, span_of(get_first(&offsets, x), origin, j->bands.height).first);
         j->extents[item] = extent_of(rows);
     }
 }
@@ -34,22 +34,24 @@ static void measure_rows(const void *argument, int64_t begin, int64_t end, int t
 static void scatter_row(const job *j, band b, int64_t group, int64_t y, int64_t tap) {
     const avk_adacof_backward_desc *op = j->op;
     const int64_t width = j->width;
-    const row offset_y = row_of(&op->offset_y, b.n, tap, y),
-              offset_x = row_of(&op->offset_x, b.n, tap, y);
-    const row weight = row_of(&op->weight, b.n, tap, y);
+    const channel_rows offset_y = channel_rows_of(&op->offset_y, b.n, tap, y);
+    const channel_rows offset_x = channel_rows_of(&op->offset_x, b.n, tap, y);
+    const channel_rows weight = channel_rows_of(&op->weight, b.n, tap, y);
     const channel_rows grad = channel_rows_of(&op->grad_output, b.n, group * QUAD, y);
     const vec top = splat(origin_of(j, y, tap / j->side));
     const vec left = lane_numbers() + origin_of(j, 0, tap % j->side);
     for (int64_t x = 0; x < width; x += LANES) {
-        const span down = span_of(get_until(offset_y, x, width), top, j->bands.height);
+        const span down = span_of(get_first(&offset_y, x), top, j->bands.height);
         const unsigned hits = lanes_of(reaching(&b, down.first)) & lanes_until(x, width);
         if (!hits) continue;
-        const span across = span_of(get_until(offset_x, x, width), left + (float)x, j->bands.width);
+        const span across = span_of(get_first(&offset_x, x), left + (float)x, j->bands.width);
         footprints f = {.cell.ints = cell_at(&b, down.first, across.first)};
-        weigh_corners(&f, down, across, get_until(weight, x, width));
+        weigh_corners(&f, down, across, get_first(&weight, x));
         vec channels[QUAD];
-        get_channels(channels, QUAD, &grad, x, width);
-        scatter(&b, QUAD, &f, hits, channels);
+        get_channels(channels, QUAD, &grad, x);
+        _Alignas(CACHE_LINE) float values[LANES * QUAD];
+        to_cells(values, QUAD, channels);
+        scatter(&b, QUAD, &f, hits, values);
     }
 }
 
@@ -73,7 +75,7 @@ static void write_band(const job *j, const band *b, int64_t group) {
         for (int64_t x = 0; x < width; x += LANES) {
             vec channels[QUAD];
             from_cells(channels, QUAD, cells + x);
-            put_channels(&output, QUAD, x, width, channels);
+            put_channels(&output, QUAD, x, channels);
         }
     }
 }

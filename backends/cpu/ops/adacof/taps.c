@@ -44,7 +44,7 @@ static void copy_rows(const void *argument, int64_t begin, int64_t end, int thre
         quad *cells = j->copy + item * j->pitch + 1;
         for (int64_t x = 0; x < width; x += LANES) {
             vec channels[QUAD];
-            get_channels(channels, QUAD, &input, x, width);
+            get_channels(channels, QUAD, &input, x);
             to_cells(cells + x, QUAD, channels);
         }
         cells[-1] = cells[0];
@@ -67,12 +67,15 @@ static piece piece_at(const job *j, int64_t item) {
 
 /* One tap of a piece. */
 typedef struct tap {
-    row weight, offset_y, offset_x;
+    channel_rows weight, offset_y, offset_x;
     float y, x;
 } tap;
 
-INLINE row row_in(const avk_tensor *t, const piece *p, int64_t plane) {
-    return advanced(row_of(t, p->n, plane, p->y), p->x);
+INLINE channel_rows row_in(const avk_tensor *t, const piece *p, int64_t plane) {
+    channel_rows r = channel_rows_of(t, p->n, plane, p->y);
+    r.first = advanced(r.first, p->x * r.apart);
+    r.width = p->columns;
+    return r;
 }
 
 INLINE tap tap_of(const job *j, const piece *p, int64_t index) {
@@ -83,9 +86,9 @@ INLINE tap tap_of(const job *j, const piece *p, int64_t index) {
 }
 
 INLINE void prefetch_tap(const tap *t, int64_t x) {
-    prefetch_near(address_of(t->weight, x));
-    prefetch_near(address_of(t->offset_y, x));
-    prefetch_near(address_of(t->offset_x, x));
+    prefetch_near(address_of(t->weight.first, x * t->weight.apart));
+    prefetch_near(address_of(t->offset_y.first, x * t->offset_y.apart));
+    prefetch_near(address_of(t->offset_x.first, x * t->offset_x.apart));
 }
 
 /* A vector of pixels of one tap. */
@@ -95,12 +98,11 @@ typedef struct samples {
     ivec cell;
 } samples;
 
-INLINE samples samples_of(const job *j, const tap *t, int64_t x, int64_t end) {
+INLINE samples samples_of(const job *j, const tap *t, int64_t x) {
     const int64_t *shape = j->input->shape;
-    samples s = {
-        span_of(get_until(t->offset_y, x, end), splat(t->y), shape[2]),
-        span_of(get_until(t->offset_x, x, end), lane_numbers() + (t->x + (float)x), shape[3]),
-        get_until(t->weight, x, end)};
+    samples s = {span_of(get_first(&t->offset_y, x), splat(t->y), shape[2]),
+                 span_of(get_first(&t->offset_x, x), lane_numbers() + (t->x + (float)x), shape[3]),
+                 get_first(&t->weight, x)};
     s.cell = (to_int(s.down.first) + 1) * (int32_t)j->pitch + to_int(s.across.first) + 1;
     return s;
 }
@@ -115,7 +117,7 @@ static void add_tap(const job *j, const piece *p, int64_t index, quad *sums) {
     const int64_t columns = p->columns, pitch = j->pitch;
     footprints all[VECTORS];
     for (int64_t x = 0; x < columns; x += LANES) {
-        const samples s = samples_of(j, &t, x, columns);
+        const samples s = samples_of(j, &t, x);
         all[x / LANES].cell.ints = s.cell;
         weigh_corners(&all[x / LANES], s.down, s.across, s.weight);
     }
@@ -148,7 +150,7 @@ static void forward_pieces(const void *argument, int64_t begin, int64_t end, int
             for (int64_t x = 0; x < p.columns; x += LANES) {
                 vec channels[QUAD];
                 from_cells(channels, QUAD, sums + group * PIECE + x);
-                put_channels(&output, QUAD, p.x + x, p.x + p.columns, channels);
+                put_channels(&output, QUAD, p.x + x, channels);
             }
         }
     }
@@ -182,12 +184,13 @@ static void differentiate_tap(const job *j, const piece *p, int64_t index, const
     const avk_adacof_backward_desc *op = j->desc;
     const avk_tensor *outputs[] = {&op->grad_weight, &op->grad_offset_y, &op->grad_offset_x};
     const tap t = tap_of(j, p, index), next = tap_of(j, p, (index + 1) % j->weight->shape[1]);
-    row rows[3] = {0};
+    channel_rows rows[3] = {0};
     UNROLLED(i, 3)
         if (avk_present(outputs[i]))
-            rows[i] = streaming(row_in(outputs[i], p, index), worth_streaming(outputs[i]));
+            rows[i] = streaming_rows(row_in(outputs[i], p, index),
+                                     outputs[i]->strides[3] == 1 && worth_streaming(outputs[i]));
     for (int64_t x = 0; x < p->columns; x += LANES) {
-        const samples s = samples_of(j, &t, x, p->columns);
+        const samples s = samples_of(j, &t, x);
         prefetch_tap(&next, x);
         vec dots[CORNERS];
         correlate(dots, j, p, (lanes){.ints = s.cell}, grads + x);
@@ -197,7 +200,7 @@ static void differentiate_tap(const job *j, const piece *p, int64_t index, const
                                mix(dots[1] - dots[0], dots[3] - dots[2], s.down.fraction) *
                                    s.weight};
         UNROLLED(i, 3)
-            if (rows[i].data) put_until(rows[i], x, p->columns, results[i]);
+            if (rows[i].first.data) put_first(&rows[i], x, results[i]);
     }
 }
 
@@ -211,7 +214,7 @@ static void backward_pieces(const void *argument, int64_t begin, int64_t end, in
             const channel_rows grad = channel_rows_of(&op->grad_output, p.n, group * QUAD, p.y);
             for (int64_t x = 0; x < p.columns; x += LANES) {
                 vec channels[QUAD];
-                get_channels(channels, QUAD, &grad, p.x + x, p.x + p.columns);
+                get_channels(channels, QUAD, &grad, p.x + x);
                 to_cells(grads + group * PIECE + x, QUAD, channels);
             }
         }
@@ -277,7 +280,7 @@ static void backward(const avk_call *call) {
     if (avk_present(&op->grad_input)) adacof_input_gradient(call);
 }
 
-DEFINE_KERNEL(adacof, forward, AVK_FLUSH_SUBNORMALS, .accepts = forward_accepts,
-              .workspace = forward_workspace);
-DEFINE_KERNEL(adacof_backward, backward, AVK_FLUSH_SUBNORMALS, .accepts = backward_accepts,
-              .workspace = backward_workspace);
+DEFINE_KERNEL_FOR(AVK_ANY_STRIDES, adacof, forward, AVK_FLUSH_SUBNORMALS,
+                  .accepts = forward_accepts, .workspace = forward_workspace);
+DEFINE_KERNEL_FOR(AVK_ANY_STRIDES, adacof_backward, backward, AVK_FLUSH_SUBNORMALS,
+                  .accepts = backward_accepts, .workspace = backward_workspace);

@@ -118,24 +118,32 @@ static inline const float *samples_of(row r, int64_t length, int64_t first, int6
     return samples;
 }
 
-typedef struct segment {
-    int64_t n, c, begin, end;
-} segment;
+/* Samples [begin, end) of a channel. Its rows may be cut short, further off than the filters reach,
+ * and then `length` and the places count within what is left. */
+typedef struct stretch {
+    row input, grad, output; /* the input stands in for an absent one */
+    int64_t length, begin, end;
+    int64_t c, segment; /* the latter numbers [N, C, segments] */
+    lookahead *ahead;   /* paced for a step at each block */
+} stretch;
 
-static inline int64_t segment_count(const avk_tensor *input) {
-    return input->shape[0] * input->shape[1] * avk_ceil_div(input->shape[2], SEGMENT);
-}
+/* `body` gets a segment's stretches in order, from one thread. */
+typedef struct walk {
+    const avk_tensor *input, *grad, *output;
+    int64_t cost_per_vector;
+    void (*body)(const void *job, const stretch *s);
+    const void *job;
+} walk;
 
-static inline segment segment_at(const avk_tensor *input, int64_t item) {
-    segment s = {.begin = split(&item, avk_ceil_div(input->shape[2], SEGMENT)) * SEGMENT};
-    s.end = avk_min(s.begin + SEGMENT, input->shape[2]);
-    s.c = split(&item, input->shape[1]);
-    s.n = item;
-    return s;
-}
+/* stretches.c */
+#define walk_workspace FOR_ISA(walk_workspace)
+#define for_each_stretch FOR_ISA(for_each_stretch)
+size_t walk_workspace(const avk_call *call, const walk *w);
+void for_each_stretch(const avk_call *call, const walk *w, void *workspace);
 
-static inline int64_t segment_cost(const avk_tensor *input, int64_t per_vector) {
-    return (avk_min(input->shape[2], SEGMENT) / LANES + 8) * per_vector;
-}
+/* These are all that the kernels need dense. */
+static const avk_operand_layout dense_parameters[] = {
+    {"alpha", AVK_DENSE}, {"beta", AVK_DENSE},       {"bias", AVK_DENSE},      {"up", AVK_DENSE},
+    {"down", AVK_DENSE},  {"grad_alpha", AVK_DENSE}, {"grad_beta", AVK_DENSE}, {0}};
 
 #endif

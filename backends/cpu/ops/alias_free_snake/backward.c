@@ -116,21 +116,20 @@ static void write_gradient(const block *b, row output, const filters *f) {
     }
 }
 
-static sums do_segment(const job *j, segment at) {
+static void do_stretch(const void *argument, const stretch *at) {
+    const job *j = argument;
     const avk_alias_free_snake_backward_desc *op = j->op;
     const filters *f = &j->filters;
-    const scales by = scales_of(&op->alpha, &op->beta, &op->bias, op->linear_scale, at.c);
-    const row input = row_of(&op->input, at.n, at.c, 0);
-    const row grad = row_of(&op->grad_output, at.n, at.c, 0);
-    const row output =
-        avk_present(&op->grad_input) ? row_of(&op->grad_input, at.n, at.c, 0) : input;
+    const scales by = scales_of(&op->alpha, &op->beta, &op->bias, op->linear_scale, at->c);
+    const row input = at->input, grad = at->grad, output = at->output;
     vec buffer[SPAN / LANES];
-    sums total = {0};
+    sums total = j->of_segments ? j->of_segments[at->segment] : (sums){0};
     block b;
-    b.length = op->input.shape[2];
-    for (b.begin = at.begin; b.begin < at.end; b.begin += BLOCK) {
-        b.count = avk_min(BLOCK, at.end - b.begin);
+    b.length = at->length;
+    for (b.begin = at->begin; b.begin < at->end; b.begin += BLOCK) {
+        b.count = avk_min(BLOCK, at->end - b.begin);
         b.own = avk_round_up(b.count + (b.begin + b.count == b.length), LANES);
+        prefetch_some(at->ahead);
         spread_grad(&b, grad, f, buffer);
         fold_ends(&b, f, /*drops=*/false);
         const float *x = samples_of(input, b.length, b.begin - HALO + f->up_from,
@@ -141,16 +140,7 @@ static sums do_segment(const job *j, segment at) {
         fold_ends(&b, f, /*drops=*/true); /* 0 times a NaN of x */
         write_gradient(&b, advanced(output, b.begin), f);
     }
-    return total;
-}
-
-static void do_segments(const void *argument, int64_t begin, int64_t end, int thread) {
-    (void)thread;
-    const job *j = argument;
-    for (int64_t item = begin; item < end; item++) {
-        const sums total = do_segment(j, segment_at(&j->op->input, item));
-        if (j->of_segments) j->of_segments[item] = total;
-    }
+    if (j->of_segments) j->of_segments[at->segment] = total;
 }
 
 static void finish_channels(const void *argument, int64_t begin, int64_t end, int thread) {
@@ -177,23 +167,36 @@ static void finish_channels(const void *argument, int64_t begin, int64_t end, in
     }
 }
 
+static walk walk_of(const avk_alias_free_snake_backward_desc *op, const job *j) {
+    return (walk){&op->input, &op->grad_output, &op->grad_input, COST_PER_VECTOR, do_stretch, j};
+}
+
+static size_t sums_bytes(const avk_alias_free_snake_backward_desc *op) {
+    const int64_t *shape = op->input.shape;
+    if (!avk_present(&op->grad_alpha) && !avk_present(&op->grad_beta)) return 0;
+    return (size_t)(shape[0] * shape[1] * avk_ceil_div(shape[2], SEGMENT)) * sizeof(sums);
+}
+
+/* The sums follow what the walk needs. */
 static size_t workspace(const avk_call *call) {
-    const avk_alias_free_snake_backward_desc *op = call->desc;
-    const bool wanted = avk_present(&op->grad_alpha) || avk_present(&op->grad_beta);
-    return wanted ? (size_t)segment_count(&op->input) * sizeof(sums) : 0;
+    const walk w = walk_of(call->desc, NULL);
+    return walk_workspace(call, &w) + sums_bytes(call->desc);
 }
 
 static void backward(const avk_call *call) {
     enum { COST_PER_CHANNEL = 200 };
     const avk_alias_free_snake_backward_desc *op = call->desc;
-    const int64_t segments = segment_count(&op->input), channels = op->input.shape[1];
-    const job j = {op, read_filters(&op->up, &op->down, op->causal),
-                   workspace(call) ? call->workspace : NULL};
-    avk_parallel_for(call, segments, segment_cost(&op->input, COST_PER_VECTOR), do_segments, &j);
+    const int64_t *shape = op->input.shape;
+    job j = {op, read_filters(&op->up, &op->down, op->causal)};
+    const walk w = walk_of(op, &j);
+    if (sums_bytes(op))
+        j.of_segments =
+            memset((char *)call->workspace + walk_workspace(call, &w), 0, sums_bytes(op));
+    for_each_stretch(call, &w, call->workspace);
     if (j.of_segments)
-        avk_parallel_for(call, channels, COST_PER_CHANNEL + segments / channels, finish_channels,
-                         &j);
+        avk_parallel_for(call, shape[1], COST_PER_CHANNEL + shape[0] * shape[2] / SEGMENT,
+                         finish_channels, &j);
 }
 
-DEFINE_KERNEL(alias_free_snake_backward, backward, AVK_FLUSH_SUBNORMALS, .accepts = fits_float,
-              .workspace = workspace);
+DEFINE_KERNEL_FOR(AVK_ANY_STRIDES, alias_free_snake_backward, backward, AVK_FLUSH_SUBNORMALS,
+                  .accepts = fits_float, .workspace = workspace, .except = dense_parameters);

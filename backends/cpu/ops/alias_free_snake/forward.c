@@ -39,38 +39,43 @@ static void downsample(row output, int64_t count, phase_arrays s, const filters 
         put_until(output, t, count, apply(&down[0], firsts + t) + apply(&down[1], s[1] + t));
 }
 
-static void do_segments(const void *argument, int64_t begin, int64_t end, int thread) {
-    (void)thread;
+static void do_stretch(const void *argument, const stretch *at) {
     const job *j = argument;
     const avk_alias_free_snake_desc *op = j->op;
     const filters *f = &j->filters;
-    const int64_t length = op->input.shape[2];
+    const scales by = scales_of(&op->alpha, &op->beta, &op->bias, op->linear_scale, at->c);
+    const row input = at->input, output = at->output;
     _Alignas(vec) phase_arrays s;
     vec buffer[SPAN / LANES];
-    for (int64_t item = begin; item < end; item++) {
-        const segment at = segment_at(&op->input, item);
-        const scales by = scales_of(&op->alpha, &op->beta, &op->bias, op->linear_scale, at.c);
-        const row input = row_of(&op->input, at.n, at.c, 0);
-        const row output = row_of(&op->output, at.n, at.c, 0);
-        for (int64_t t = at.begin; t < at.end; t += BLOCK) {
-            const int64_t count = avk_min(BLOCK, at.end - t);
-            const int64_t first = t + f->down_from[1],
-                          pairs = avk_round_up(avk_round_up(count, LANES) + TAPS, LANES);
-            const float *x = samples_of(input, length, first + f->up_from, pairs + TAPS - 1,
-                                        by.bias, f->pads_with_zeros, buffer);
-            filter_twice(s, x, pairs, forwards(f->up[0]), forwards(f->up[1]));
-            activate(s, pairs, by, advanced(input, t), advanced(output, t));
-            repeat_ends(s, f, first, pairs, length);
-            downsample(advanced(output, t), count, s, f);
-        }
+    for (int64_t t = at->begin; t < at->end; t += BLOCK) {
+        const int64_t count = avk_min(BLOCK, at->end - t);
+        const int64_t first = t + f->down_from[1],
+                      pairs = avk_round_up(avk_round_up(count, LANES) + TAPS, LANES);
+        const float *x = samples_of(input, at->length, first + f->up_from, pairs + TAPS - 1,
+                                    by.bias, f->pads_with_zeros, buffer);
+        prefetch_some(at->ahead);
+        filter_twice(s, x, pairs, forwards(f->up[0]), forwards(f->up[1]));
+        activate(s, pairs, by, advanced(input, t), advanced(output, t));
+        repeat_ends(s, f, first, pairs, at->length);
+        downsample(advanced(output, t), count, s, f);
     }
+}
+
+static walk walk_of(const avk_alias_free_snake_desc *op, const job *j) {
+    return (walk){&op->input, NULL, &op->output, COST_PER_VECTOR, do_stretch, j};
+}
+
+static size_t workspace(const avk_call *call) {
+    const walk w = walk_of(call->desc, NULL);
+    return walk_workspace(call, &w);
 }
 
 static void forward(const avk_call *call) {
     const avk_alias_free_snake_desc *op = call->desc;
     const job j = {op, read_filters(&op->up, &op->down, op->causal)};
-    avk_parallel_for(call, segment_count(&op->input), segment_cost(&op->input, COST_PER_VECTOR),
-                     do_segments, &j);
+    const walk w = walk_of(op, &j);
+    for_each_stretch(call, &w, call->workspace);
 }
 
-DEFINE_KERNEL(alias_free_snake, forward, AVK_FLUSH_SUBNORMALS, .accepts = fits_float);
+DEFINE_KERNEL_FOR(AVK_ANY_STRIDES, alias_free_snake, forward, AVK_FLUSH_SUBNORMALS,
+                  .accepts = fits_float, .workspace = workspace, .except = dense_parameters);

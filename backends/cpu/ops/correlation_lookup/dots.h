@@ -190,9 +190,10 @@ static inline void multiply_box(tile *t, const lookup *l, const avk_tensor *imag
             for (int q = 0; q < QUERIES; q++) {
                 const unsigned down = (unsigned)(y - starts[1][q]),
                                right = (unsigned)(x - starts[0][q]);
-                float spare, *to = (down < cells) & (right < cells)
-                                       ? &t->dots[(down * cells + right) * QUERIES + (unsigned)q]
-                                       : &spare;
+                const bool is_inside = (down < cells) & (right < cells);
+                float spare;
+                float *to =
+                    is_inside ? &t->dots[(down * cells + right) * QUERIES + (unsigned)q] : &spare;
                 *to = products[i][q];
             }
         }

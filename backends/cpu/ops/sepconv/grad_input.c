@@ -29,16 +29,19 @@ static job plan(const avk_call *call) {
     j.bands = avk_ceil_div(shape[2], j.band);
     j.pitch = avk_ceil_div(TILE + j.wide - 1, LANES);
     j.tiling.items = strips * j.bands;
-    j.tiling.floats = LANES * ((j.band + j.wide) * VECTORS * GROUP + (j.band + GROUP) * j.pitch);
+    const int64_t sums = (1 + (op->compensated != 0)) * j.band;
+    j.tiling.floats =
+        LANES * ((sums + j.wide) * VECTORS * GROUP + (j.band + GROUP + j.wide) * j.pitch);
     return j;
 }
 
 typedef struct tile {
     int64_t n, c, top, left, channels, rows, columns, vectors;
-    vec *sums;     /* [row, vector, channel] */
-    vec *bracket;  /* [vector, j, channel] */
-    vec *vertical; /* [row, pitch], from column left - wide + 1 on */
-    vec *grad;     /* [channel, pitch], likewise */
+    vec *sums;       /* [row, vector, channel]; if compensated, then what they have rounded off */
+    vec *bracket;    /* [vector, j, channel] */
+    vec *vertical;   /* [row, pitch], from column left - wide + 1 on */
+    vec *grad;       /* [channel, pitch], likewise */
+    vec *horizontal; /* [j, pitch], likewise, where that tensor's rows are not dense */
 } tile;
 
 static tile tile_at(const job *j, int64_t item, vec *scratch) {
@@ -51,9 +54,10 @@ static tile tile_at(const job *j, int64_t item, vec *scratch) {
     t.rows = avk_min(j->band, shape[2] - t.top);
     t.columns = avk_min(TILE, shape[3] - t.left);
     t.vectors = avk_ceil_div(t.columns, LANES);
-    t.bracket = t.sums + j->band * VECTORS * GROUP;
+    t.bracket = t.sums + (1 + (j->op->compensated != 0)) * j->band * VECTORS * GROUP;
     t.vertical = t.bracket + j->wide * VECTORS * GROUP;
     t.grad = t.vertical + j->band * j->pitch;
+    t.horizontal = t.grad + GROUP * j->pitch;
     return t;
 }
 
@@ -66,16 +70,27 @@ static int64_t end_tap(const job *j, const tile *t, int64_t v) {
     return avk_min(t->left + (v + 1) * LANES, j->wide);
 }
 
+/* Some channels of the pixels in row y that reach the tile. */
+static void read_reach(vec *to, const job *j, const tile *t, const avk_tensor *from, int64_t first,
+                       int64_t count, int64_t y) {
+    const channel_rows rows = at_most(channel_rows_of(from, t->n, first, y), count);
+    read_channels(to, (steps){j->pitch, 1}, j->pitch, &rows, t->left - j->wide + 1);
+}
+
 INLINE void pack_bracket(const job *j, const tile *t, int64_t y, int channels) {
-    const int64_t width = j->width, wide = j->wide, pitch = j->pitch * LANES;
-    for (int c = 0; c < channels; c++)
-        read_row(t->grad + c * j->pitch, 1, j->pitch,
-                 row_of(&j->op->grad_output, t->n, t->c + c, y), t->left - wide + 1, width);
+    const int64_t wide = j->wide, pitch = j->pitch * LANES;
+    channel_rows taps = channel_rows_of(&j->op->horizontal, t->n, 0, y);
+    int64_t left = t->left;
+    if (taps.apart != 1) {
+        read_reach(t->horizontal, j, t, &j->op->horizontal, 0, wide, y);
+        taps = rows_in_array(t->horizontal, wide, j->pitch), left = wide - 1;
+    }
+    read_reach(t->grad, j, t, &j->op->grad_output, t->c, channels, y);
     for (int64_t tap = 0; tap < wide; tap++) {
-        const row horizontal = row_of(&j->op->horizontal, t->n, tap, y);
+        const row horizontal = row_at(&taps, tap);
         const float *grad = (const float *)t->grad + wide - 1 - tap;
         for (int64_t v = 0; v < t->vectors; v++) {
-            const vec weight = get_padded(horizontal, t->left + v * LANES - tap, width);
+            const vec weight = get_padded(horizontal, left + v * LANES - tap, taps.width);
             vec *to = t->bracket + (v * wide + tap) * GROUP;
             UNROLLED(c, channels) to[c] = weight * load(grad + c * pitch + v * LANES);
         }
@@ -95,10 +110,9 @@ static void look_ahead(lookahead *next, const job *j, const tile *t, int64_t y) 
     const int64_t count = rows_reached(j, t, y, &first), x = avk_max(t->left - j->wide + 1, 0);
     const int64_t columns = avk_min(t->left + t->columns, j->width) - x;
     if (y == j->height || count <= 0 || columns <= 0) return;
-    expect(next, &op->horizontal, advanced(row_of(&op->horizontal, t->n, 0, y), x), columns,
-           j->wide);
-    expect(next, &op->vertical, advanced(row_of(&op->vertical, t->n, t->top + first - y, y), x),
-           columns, count);
+    expect(next, &op->horizontal, row_of(&op->horizontal, t->n, 0, y), x, columns, j->wide);
+    expect(next, &op->vertical, row_of(&op->vertical, t->n, t->top + first - y, y), x, columns,
+           count);
     pace(next, t->vectors * avk_ceil_div(count, DEPTH));
 }
 
@@ -109,24 +123,29 @@ INLINE void add_row(const job *j, const tile *t, int64_t y, int channels) {
     lookahead next;
     look_ahead(&next, j, t, y + 1);
     pack_bracket(j, t, y, channels);
-    for (int64_t r = 0; r < count; r++)
-        read_row(t->vertical + r * j->pitch, 1, j->pitch,
-                 row_of(&j->op->vertical, t->n, t->top + first + r - y, y), t->left - j->wide + 1,
-                 j->width);
+    read_reach(t->vertical, j, t, &j->op->vertical, t->top + first - y, count, y);
+    const bool compensated = j->op->compensated;
+    const int64_t chain = compensated ? CHAIN : j->wide, apart = j->band * VECTORS * GROUP;
     for (int64_t v = 0; v < t->vectors; v++)
         for (int64_t r = 0; r < count; r += DEPTH) {
             const float *vertical =
                 (const float *)t->vertical + r * pitch + v * LANES + j->wide - 1;
             const vec *bracket = t->bracket + v * j->wide * GROUP;
             prefetch_some(&next);
-            products sums;
-            clear(&sums);
-            for (int64_t tap = first_tap(j, t, v), end = end_tap(j, t, v); tap < end; tap++)
-                multiply(&sums, bracket + tap * GROUP, vertical - tap, pitch, 0, channels);
-            UNROLLED(d, DEPTH) {
-                if (r + d >= count) continue;
-                vec *to = t->sums + ((first + r + d) * VECTORS + v) * GROUP;
-                UNROLLED(c, channels) to[c] += sums.at[c][d];
+            for (int64_t tap = first_tap(j, t, v), last = end_tap(j, t, v); tap < last;) {
+                products sums;
+                clear(&sums);
+                for (const int64_t end = avk_min(tap + chain, last); tap < end; tap++)
+                    multiply(&sums, bracket + tap * GROUP, vertical - tap, pitch, 0, channels);
+                UNROLLED(d, DEPTH) {
+                    if (r + d >= count) continue;
+                    vec *to = t->sums + ((first + r + d) * VECTORS + v) * GROUP;
+                    if (compensated)
+                        UNROLLED(c, channels)
+                            add_compensated(to + c, to + apart + c, splat(1), sums.at[c][d]);
+                    else
+                        UNROLLED(c, channels) to[c] += sums.at[c][d];
+                }
             }
         }
 }
@@ -135,7 +154,7 @@ static void do_tiles(const void *argument, int64_t begin, int64_t end, int threa
     const job *j = argument;
     for (int64_t item = begin; item < end; item++) {
         const tile t = tile_at(j, item, scratch_of(j->workspace, &j->tiling, thread));
-        memset(t.sums, 0, (size_t)t.rows * VECTORS * GROUP * sizeof(vec));
+        memset(t.sums, 0, (size_t)(t.bracket - t.sums) * sizeof(vec));
         const int64_t end_y = avk_min(t.top + t.rows, j->height);
         for (int64_t y = avk_max(t.top - j->tall + 1, 0); y < end_y; y++) switch (t.channels) {
             case 1:
@@ -150,10 +169,12 @@ static void do_tiles(const void *argument, int64_t begin, int64_t end, int threa
             default:
                 add_row(j, &t, y, GROUP);
             }
-        for (int64_t c = 0; c < t.channels; c++)
-            for (int64_t r = 0; r < t.rows; r++)
-                write_row(advanced(row_of(&j->op->grad_input, t.n, t.c + c, t.top + r), t.left),
-                          t.columns, t.sums + r * VECTORS * GROUP + c, GROUP);
+        for (int64_t r = 0; r < t.rows; r++) {
+            const channel_rows rows =
+                at_most(channel_rows_of(&j->op->grad_input, t.n, t.c, t.top + r), GROUP);
+            write_channels(&rows, t.left, t.columns, t.sums + r * VECTORS * GROUP,
+                           (steps){1, GROUP});
+        }
     }
 }
 

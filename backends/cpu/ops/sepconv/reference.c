@@ -1,4 +1,3 @@
-#include "backends/cpu/ops/sepconv/reference.h"
 
 #include "backends/cpu/reference.h"
 
@@ -59,17 +58,11 @@ static void grad_horizontal_at(const void *desc, int64_t n, int64_t j, int64_t y
     set(&op->grad_horizontal, n, j, y, x, sum);
 }
 
-void avk_reference_sepconv_input_gradient(const avk_call *call) {
-    const avk_sepconv_backward_desc *op = call->desc;
-    const int64_t window = op->vertical.shape[1] * op->horizontal.shape[1];
-    avk_for_each(call, &op->grad_input, 4, COST_PER_TERM * window, grad_input_at);
-}
-
 static avk_status backward(const avk_call *call) {
     const avk_sepconv_backward_desc *op = call->desc;
     const int64_t tall = op->vertical.shape[1], wide = op->horizontal.shape[1];
     const int64_t per_tap = COST_PER_TERM * op->input.shape[1];
-    avk_reference_sepconv_input_gradient(call);
+    avk_for_each(call, &op->grad_input, 4, COST_PER_TERM * tall * wide, grad_input_at);
     avk_for_each(call, &op->grad_vertical, 4, per_tap * wide, grad_vertical_at);
     avk_for_each(call, &op->grad_horizontal, 4, per_tap * tall, grad_horizontal_at);
     return AVK_OK;

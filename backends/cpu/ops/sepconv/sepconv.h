@@ -6,7 +6,7 @@
 #ifndef AVK_CPU_OPS_SEPCONV_H
 #define AVK_CPU_OPS_SEPCONV_H
 
-#include "backends/cpu/vector/kernel.h"
+#include "backends/cpu/vector/channels.h"
 
 enum {
     GROUP = 4,

@@ -6,7 +6,6 @@
  * far apart and collide in the cache, are packed first as [vector, tap, row]. The vertical ones are
  * skewed, so that their index is that of the input row that they meet. While a tile is computed,
  * the next one's taps are prefetched. */
-#include "backends/cpu/ops/sepconv/reference.h"
 #include "backends/cpu/ops/sepconv/sepconv.h"
 
 typedef struct job {
@@ -78,19 +77,21 @@ INLINE row row_in(const avk_tensor *tensor, const tile *t, int64_t plane, int64_
 
 /* Rows below the image repeat the last one; their results are dropped. */
 static void pack_taps(vec *to, int64_t slots, int skew, const avk_tensor *from, const tile *t) {
-    for (int64_t tap = 0; tap < from->shape[1]; tap++)
-        for (int r = 0; r < GROUP; r++)
-            read_row(to + (tap + skew * r) * GROUP + r, slots * GROUP, t->vectors,
-                     row_in(from, t, tap, avk_min(r, t->rows - 1)), 0, t->columns);
+    for (int r = 0; r < GROUP; r++) {
+        const channel_rows rows = channel_rows_of(from, t->n, 0, t->y + avk_min(r, t->rows - 1));
+        read_channels(to + skew * r * GROUP + r, (steps){GROUP, slots * GROUP}, t->vectors, &rows,
+                      t->x);
+    }
 }
 
 static void unpack_taps(const avk_tensor *to, const tile *t, const vec *from, int64_t slots,
                         int skew) {
-    const bool streams = worth_streaming(to);
-    for (int64_t tap = 0; avk_present(to) && tap < to->shape[1]; tap++)
-        for (int r = 0; r < t->rows; r++)
-            write_row(streaming(row_in(to, t, tap, r), streams), t->columns,
-                      from + (tap + skew * r) * GROUP + r, slots * GROUP);
+    for (int r = 0; avk_present(to) && r < t->rows; r++) {
+        const channel_rows rows =
+            streaming_rows(channel_rows_of(to, t->n, 0, t->y + r), worth_streaming(to));
+        write_channels(&rows, t->x, t->columns, from + skew * r * GROUP + r,
+                       (steps){GROUP, slots * GROUP});
+    }
 }
 
 /* The input under a tile, for one channel. */
@@ -114,7 +115,7 @@ static window window_of(const job *j, const tile *t, int64_t c, vec *buffer) {
 
 static void expect_taps(lookahead *next, const avk_tensor *tensor, const tile *t) {
     for (int r = 0; r < t->rows; r++)
-        expect(next, tensor, row_in(tensor, t, 0, r), t->columns, tensor->shape[1]);
+        expect(next, tensor, row_of(tensor, t->n, 0, t->y + r), t->x, t->columns, tensor->shape[1]);
 }
 
 static void look_ahead(lookahead *next, const job *j, int64_t item, int64_t end, int64_t passes) {
@@ -192,8 +193,10 @@ static void forward_tiles(const void *argument, int64_t begin, int64_t end, int 
                     convolve_compensated(j, &packed, in, v, out[v]);
                 else
                     convolve(j, &packed, in, v, &next, out[v]);
-            for (int r = 0; r < t.rows; r++)
-                write_row(row_in(output, &t, c, r), t.columns, out[0] + r, GROUP);
+            for (int r = 0; r < t.rows; r++) {
+                const channel_rows rows = at_most(channel_rows_of(output, t.n, c, t.y + r), 1);
+                write_channels(&rows, t.x, t.columns, out[0] + r, (steps){0, GROUP});
+            }
         }
     }
 }
@@ -279,9 +282,11 @@ static void backward_tiles(const void *argument, int64_t begin, int64_t end, int
         for (int64_t c = 0; c < j->input->shape[1]; c++) {
             const window in = window_of(j, &t, c, scratch);
             vec grad[VECTORS][GROUP];
-            for (int r = 0; r < GROUP; r++)
-                read_row(grad[0] + r, GROUP, t.vectors,
-                         row_in(&op->grad_output, &t, c, avk_min(r, t.rows - 1)), 0, t.columns);
+            for (int r = 0; r < GROUP; r++) {
+                const int64_t y = t.y + avk_min(r, t.rows - 1);
+                const channel_rows rows = at_most(channel_rows_of(&op->grad_output, t.n, c, y), 1);
+                read_channels(grad[0] + r, (steps){0, GROUP}, t.vectors, &rows, t.x);
+            }
             for (int64_t v = 0; v < t.vectors; v++) {
                 if (j->compensated) {
                     if (by_vertical)
@@ -338,14 +343,13 @@ static void backward(const avk_call *call) {
     const job j = plan_backward(call);
     if (avk_present(&op->grad_vertical) || avk_present(&op->grad_horizontal))
         for_tiles(call, &j, backward_tiles);
-    if (!avk_present(&op->grad_input)) return;
-    if (op->compensated)
-        avk_reference_sepconv_input_gradient(call);
-    else
-        sepconv_input_gradient(call);
+    if (avk_present(&op->grad_input)) sepconv_input_gradient(call);
 }
 
-DEFINE_KERNEL(sepconv, forward, AVK_FLUSH_SUBNORMALS, .accepts = fits_float,
-              .workspace = forward_workspace);
-DEFINE_KERNEL(sepconv_backward, backward, AVK_FLUSH_SUBNORMALS, .accepts = fits_float,
-              .workspace = backward_workspace);
+/* Every tile reads a window of many times its own size, so turning the input once is cheaper. */
+static const avk_operand_layout planar_input[] = {{"input", AVK_UNIT_ROWS}, {0}};
+
+DEFINE_KERNEL_FOR(AVK_ANY_STRIDES, sepconv, forward, AVK_FLUSH_SUBNORMALS, .accepts = fits_float,
+                  .workspace = forward_workspace, .except = planar_input);
+DEFINE_KERNEL_FOR(AVK_ANY_STRIDES, sepconv_backward, backward, AVK_FLUSH_SUBNORMALS,
+                  .accepts = fits_float, .workspace = backward_workspace, .except = planar_input);

@@ -25,8 +25,8 @@ INLINE mask within(vec at, int64_t size) {
 
 INLINE landing landing_of(const avk_tensor *flow, int64_t n, int64_t y, int64_t x) {
     const int64_t height = flow->shape[2], width = flow->shape[3];
-    landing l = {land(get_until(row_of(flow, n, 1, y), x, width), splat((float)y)),
-                 land(get_until(row_of(flow, n, 0, y), x, width), lane_numbers() + (float)x)};
+    landing l = {land(get_pixels(flow, 1, (pixels){n, y, x}), splat((float)y)),
+                 land(get_pixels(flow, 0, (pixels){n, y, x}), lane_numbers() + (float)x)};
     UNROLLED(k, CORNERS) {
         const vec to_y = l.down.first + (float)(k >> 1), to_x = l.across.first + (float)(k & 1);
         l.inside[k] = within(to_y, height) & within(to_x, width);
@@ -37,22 +37,14 @@ INLINE landing landing_of(const avk_tensor *flow, int64_t n, int64_t y, int64_t 
 }
 
 /* One plane of a tensor at corner k; 0 where that is outside. */
-static vec gather(const avk_tensor *t, int64_t n, int64_t c, const landing *l, int k) {
-    const lanes at = {.ints = l->rows[k] * (int32_t)t->strides[2] + l->columns[k]};
-    const row plane = row_of(t, n, c, 0);
-    lanes found;
-    if (t->dtype == AVK_FLOAT32) {
-        UNROLLED(lane, LANES) found.at[lane] = ((const float *)plane.data)[at.int_at[lane]];
-    } else {
-        uint16_t halves[LANES];
-        UNROLLED(lane, LANES) halves[lane] = ((const uint16_t *)plane.data)[at.int_at[lane]];
-        found.all = get((row){(char *)halves, t->dtype}, 0);
-    }
-    return pick(l->inside[k], found.all, splat(0));
+static vec at_corner(const avk_tensor *t, int64_t n, int64_t c, const landing *l, int k) {
+    const lanes at = {.ints = l->rows[k] * (int32_t)t->strides[2] +
+                              l->columns[k] * (int32_t)t->strides[3]};
+    return pick(l->inside[k], gather(row_of(t, n, c, 0), &at), splat(0));
 }
 
 static void put_if_wanted(const avk_tensor *t, int64_t n, int64_t c, int64_t y, int64_t x, vec a) {
-    if (avk_present(t)) put_until(row_of(t, n, c, y), x, t->shape[3], a);
+    if (avk_present(t)) put_pixels(t, c, (pixels){n, y, x}, a);
 }
 
 static void do_vector(const job *j, int64_t n, int64_t y, int64_t x) {
@@ -64,17 +56,17 @@ static void do_vector(const job *j, int64_t n, int64_t y, int64_t x) {
     vec factors[CORNERS], dots[CORNERS];
     UNROLLED(k, CORNERS) {
         const vec share = l.down.shares[k >> 1] * l.across.shares[k & 1];
-        gains[k] = divides ? reciprocal_of(pick(l.inside[k],
-                                                gather(&j->splat.divisors, n, 0, &l, k), splat(1)))
+        gains[k] = divides ? reciprocal_of(pick(
+                                 l.inside[k], at_corner(&j->splat.divisors, n, 0, &l, k), splat(1)))
                            : (reciprocal){.scale = splat(1), .rest = splat(1)};
         factors[k] = pick(l.inside[k], divided(share * weight, gains[k]), splat(0));
-        dots[k] = divides && j->splat.grad ? -gather(&j->splat.drag, n, 0, &l, k) : splat(0);
+        dots[k] = divides && j->splat.grad ? -at_corner(&j->splat.drag, n, 0, &l, k) : splat(0);
     }
     for (int64_t c = 0; c < op->input.shape[1]; c++) {
-        const vec input = get_until(row_of(&op->input, n, c, y), x, op->input.shape[3]);
+        const vec input = get_pixels(&op->input, c, (pixels){n, y, x});
         vec by_input = splat(0);
         UNROLLED(k, CORNERS) {
-            const vec grad = gather(&op->grad_output, n, c, &l, k);
+            const vec grad = at_corner(&op->grad_output, n, c, &l, k);
             by_input = vfma(grad, factors[k], by_input);
             dots[k] = vfma(grad, input, dots[k]);
         }
@@ -106,8 +98,8 @@ static void do_rows(const void *argument, int64_t begin, int64_t end, int thread
 
 /* The workspace holds the divisors and drag, and then what the splat needs. */
 static size_t plane_bytes(const avk_tensor *input) {
-    const int64_t pixels = avk_element_count(input) / input->shape[1];
-    return (size_t)avk_round_up(pixels * (int64_t)sizeof(float), AVK_ALIGNMENT);
+    const int64_t count = avk_element_count(input) / input->shape[1];
+    return (size_t)avk_round_up(count * (int64_t)sizeof(float), AVK_ALIGNMENT);
 }
 
 static size_t workspace(const avk_call *call) {
@@ -143,10 +135,10 @@ static void backward(const avk_call *call) {
 /* Places within a plane are 32-bit. */
 static bool accepts(const avk_call *call) {
     const avk_tensor *grad = &((const avk_softsplat_backward_desc *)call->desc)->grad_output;
-    return fits_float(call) && can_cut_bands(grad) &&
-           avk_max(grad->strides[2], grad->shape[3]) <= INT32_MAX / grad->shape[2];
+    return fits_float(call) && can_cut_bands(grad) && fits_image(grad) &&
+           grad->shape[3] <= INT32_MAX / grad->shape[2];
 }
 
-DEFINE_KERNEL(softsplat_backward, backward,
-              subnormals_with(&((const avk_softsplat_backward_desc *)call->desc)->metric),
-              .accepts = accepts, .workspace = workspace);
+DEFINE_KERNEL_FOR(AVK_ANY_STRIDES, softsplat_backward, backward,
+                  subnormals_with(&((const avk_softsplat_backward_desc *)call->desc)->metric),
+                  .accepts = accepts, .workspace = workspace);

@@ -24,10 +24,10 @@ static void measure_rows(const void *argument, int64_t begin, int64_t end, int t
     const job *j = argument;
     for (int64_t item = begin; item < end; item++) {
         const int64_t y = item % j->bands.height, n = item / j->bands.height;
-        const row flow = row_of(j->splat->flow, n, 1, y);
+        const channel_rows flow = channel_rows_of(j->splat->flow, n, 1, y);
         bounds rows = no_bounds();
         for (int64_t x = 0; x < j->bands.width; x += LANES) {
-            const vec to = land(get_until(flow, x, j->bands.width), splat((float)y)).first;
+            const vec to = land(get_first(&flow, x), splat((float)y)).first;
             const mask lands = at_least(to, splat(-1)) & below(to, splat((float)j->bands.height)) &
                                below(lane_numbers(), splat((float)(j->bands.width - x)));
             include(&rows, pick(lands, to, splat(NAN)));
@@ -36,36 +36,57 @@ static void measure_rows(const void *argument, int64_t begin, int64_t end, int t
     }
 }
 
+/* Whether a vector of pixels in the tensor is deep cells already. */
+INLINE bool lies_as_cells(const channel_rows *r, int depth, int64_t x) {
+    return depth == LINE && r->stride == 1 && r->count >= LINE && x + LANES <= r->width;
+}
+
+/* weight x input as cells; without an input, the weight. */
+INLINE void weigh_cells(float *to, const channel_rows *input, int depth, int64_t x, vec weight) {
+    if (input && lies_as_cells(input, depth, x)) {
+        const lanes weights = {weight};
+        for (int lane = 0; lane < LANES; lane++)
+            UNROLLED(v, LINE / LANES)
+                store(to + lane * LINE + v * LANES,
+                      get(input->first, (x + lane) * input->apart + v * LANES) * weights.at[lane]);
+        return;
+    }
+    vec channels[LINE];
+    if (input) get_channels(channels, depth, input, x);
+    UNROLLED(c, depth) channels[c] = input ? channels[c] * weight : weight;
+    to_cells(to, depth, channels);
+}
+
 /* Where a vector hits, the one below it probably will, so that is prefetched. */
 INLINE void splat_row(const job *j, band b, int64_t first, int depth, int64_t y) {
     const splatting *s = j->splat;
     const int64_t width = j->bands.width;
-    const row flow_x = row_of(s->flow, b.n, 0, y), flow_y = row_of(s->flow, b.n, 1, y);
+    const channel_rows flow_x = channel_rows_of(s->flow, b.n, 0, y);
+    const channel_rows flow_y = channel_rows_of(s->flow, b.n, 1, y);
     const channel_rows input = channel_rows_of(s->input, b.n, avk_max(first, 0), y);
     const int64_t under = avk_min(y + 1, j->bands.height - 1);
     const row next = row_of(s->input, b.n, avk_max(first, 0), under),
               next_flow = row_of(s->flow, b.n, 0, under);
-    const int64_t count = first == WEIGHTS ? 0 : avk_min(input.count, depth);
+    /* A vector's lines: one for each channel, or where those are last, for each pixel. */
+    const bool is_planar = input.apart == 1;
+    const int64_t lines = first == WEIGHTS ? 0 : is_planar ? avk_min(input.count, depth) : LANES;
+    const int64_t between = is_planar ? input.stride : input.apart;
     for (int64_t x = 0; x < width; x += LANES) {
-        const axis down = land(get_until(flow_y, x, width), splat((float)y));
+        const axis down = land(get_first(&flow_y, x), splat((float)y));
         unsigned hits = lanes_of(reaching(&b, down.first)) & lanes_until(x, width);
         if (!hits) continue;
-        const axis across = land(get_until(flow_x, x, width), lane_numbers() + (float)x);
+        const axis across = land(get_first(&flow_x, x), lane_numbers() + (float)x);
         hits &=
             lanes_of(at_least(across.first, splat(-1)) & below(across.first, splat((float)width)));
         footprints f = {.cell.ints = cell_at(&b, down.first, across.first)};
         set_shares(&f, down.shares[0], down.shares[1], across.shares[0], across.shares[1]);
         const vec weight = weight_of(s, b.n, y, x);
-        vec channels[LINE];
-        if (depth == QUAD && first == WEIGHTS) {
-            UNROLLED(c, QUAD) channels[c] = weight;
-        } else {
-            get_channels(channels, depth, &input, x, width);
-            UNROLLED(c, depth) channels[c] *= weight;
-        }
-        prefetch_far(address_of(next_flow, x));
-        for (int64_t c = 0; c < count; c++) prefetch_far(address_of(next, c * input.stride + x));
-        scatter(&b, depth, &f, hits, channels);
+        prefetch_far(address_of(next_flow, x * flow_x.apart));
+        for (int64_t i = 0; i < lines; i++)
+            prefetch_far(address_of(next, i * between + x * input.apart));
+        _Alignas(CACHE_LINE) float values[LANES * LINE];
+        weigh_cells(values, depth == QUAD && first == WEIGHTS ? NULL : &input, depth, x, weight);
+        scatter(&b, depth, &f, hits, values);
     }
 }
 
@@ -102,24 +123,42 @@ static void keep_totals(const job *j, const band *b, int64_t r, float *totals) {
     }
 }
 
+/* Divides a vector of deep cells into a tensor that holds them so. */
+INLINE void write_cells(const channel_rows *output, int64_t x, const float *cells,
+                        reciprocal gain) {
+    const lanes scales = {gain.scale}, rests = {gain.rest};
+    row to = output->first;
+    to.streams &= output->apart % LINE == 0;
+    for (int lane = 0; lane < LANES; lane++)
+        UNROLLED(v, LINE / LANES)
+            put(to, (x + lane) * output->apart + v * LANES,
+                load(cells + lane * LINE + v * LANES) * scales.at[lane] * rests.at[lane]);
+}
+
+INLINE reciprocal gain_of(const splatting *s, const float *totals) {
+    if (s->mode == AVK_SPLAT_SUM) return (reciprocal){splat(1), splat(1)};
+    return reciprocal_of(divisor_of(s->eps, load(totals)));
+}
+
 INLINE void write_output(const job *j, const band *b, int64_t first, int depth, int64_t r,
                          const float *totals) {
     const splatting *s = j->splat;
-    channel_rows output = channel_rows_of(s->output, b->n, first, b->top + r);
-    output.first = streaming(output.first, j->streams);
+    const channel_rows all = channel_rows_of(s->output, b->n, first, b->top + r);
+    const channel_rows output = streaming_rows(at_most(all, depth), j->streams);
+    int64_t x = 0;
+    for (; lies_as_cells(&output, depth, x); x += LANES)
+        write_cells(&output, x, cell_of(b, depth, r, x), gain_of(s, totals + x));
     /* A streaming store needs its cache line whole, before the next channel's. */
-    for (int64_t x = 0, width = j->bands.width; x < width; x += LINE) {
+    for (; x < output.width; x += LINE) {
         vec sums[LINE / LANES][LINE];
-        const int64_t vectors = avk_ceil_div(avk_min(width - x, LINE), LANES);
-        for (int64_t v = 0; v < vectors; v++) {
+        const int64_t columns = avk_min(output.width - x, LINE);
+        for (int64_t v = 0; v * LANES < columns; v++) {
             from_cells(sums[v], depth, cell_of(b, depth, r, x + v * LANES));
             if (s->mode == AVK_SPLAT_SUM) continue;
-            const reciprocal gain = reciprocal_of(divisor_of(s->eps, load(totals + x + v * LANES)));
+            const reciprocal gain = gain_of(s, totals + x + v * LANES);
             UNROLLED(c, depth) sums[v][c] = divided(sums[v][c], gain);
         }
-        for (int64_t c = 0; c < avk_min(depth, output.count); c++)
-            write_row(advanced(output.first, c * output.stride + x), avk_min(width - x, LINE),
-                      &sums[0][c], LINE);
+        write_channels(&output, x, columns, sums[0], (steps){1, LINE});
     }
 }
 
@@ -130,10 +169,10 @@ INLINE void add_drag(const job *j, const band *b, int64_t first, int depth, int6
     const row drag = row_of(&s->drag, b->n, 0, b->top + r);
     for (int64_t x = 0, width = j->bands.width; x < width; x += LANES) {
         const vec total = load(totals + x);
-        const reciprocal gain = reciprocal_of(divisor_of(s->eps, total));
+        const reciprocal gain = gain_of(s, totals + x);
         vec sums[LINE], grads[LINE], sum = get_until(drag, x, width);
         from_cells(sums, depth, cell_of(b, depth, r, x));
-        get_channels(grads, depth, &grad, x, width);
+        get_channels(grads, depth, &grad, x);
         UNROLLED(c, depth)
             if (c < grad.count) sum = vfma(grads[c], divided(sums[c], gain), sum);
         put_until(drag, x, width, pick(is_guarded(s->eps, total), splat(0), sum));
@@ -188,7 +227,7 @@ void splat_all(const avk_call *call, const splatting *s, void *workspace) {
     enum { COST_PER_QUAD = 30 };
     job j = {.splat = s, .bands = bands_of(call, s->input), .scratch = workspace};
     const bands *b = &j.bands;
-    j.streams = s->output && worth_streaming(s->output) && s->output->strides[1] % LINE == 0;
+    j.streams = s->output && worth_streaming(s->output);
     j.extents = (extent *)((char *)workspace + workspace_of(call, &b->tiling));
     avk_parallel_for(call, s->input->shape[0] * b->height, b->width, measure_rows, &j);
     j.limits = j.extents + s->input->shape[0] * b->height;
@@ -218,6 +257,6 @@ static void forward(const avk_call *call) {
     splat_all(call, &s, call->workspace);
 }
 
-DEFINE_KERNEL(softsplat, forward,
-              subnormals_with(&((const avk_softsplat_desc *)call->desc)->metric),
-              .accepts = accepts, .workspace = workspace);
+DEFINE_KERNEL_FOR(AVK_ANY_STRIDES, softsplat, forward,
+                  subnormals_with(&((const avk_softsplat_desc *)call->desc)->metric),
+                  .accepts = accepts, .workspace = workspace);

@@ -31,7 +31,7 @@ INLINE axis land(vec flow, vec origin) {
 
 INLINE vec weight_of(const splatting *s, int64_t n, int64_t y, int64_t x) {
     if (!avk_present(s->metric)) return splat(1);
-    const vec metric = get_until(row_of(s->metric, n, 0, y), x, s->metric->shape[3]);
+    const vec metric = get_pixels(s->metric, 0, (pixels){n, y, x});
     return s->mode == AVK_SPLAT_SOFT ? vexp(metric) : metric;
 }
 

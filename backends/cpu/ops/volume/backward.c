@@ -26,6 +26,58 @@ typedef struct job {
     bool streams;
 } job;
 
+/* The scratch memory after the ring. */
+typedef struct room {
+    vec *weights, *taps, *centres, *gradients;
+} room;
+
+/* The vectors of one tap from which `side` shifted ones are taken. */
+static int64_t tap_vectors(const strips *s) {
+    return avk_ceil_div((s->side - 1) * s->dilation, LANES) + 1;
+}
+
+static int64_t weight_vectors(const strips *s) {
+    return (s->side * s->side + 1) * ROWS;
+}
+
+static room room_of(const job *j, vec *ring) {
+    const strips *s = &j->strips;
+    room at = {after_ring(s, ring)};
+    at.taps = at.weights + weight_vectors(s);
+    at.centres = at.taps + s->side * tap_vectors(s);
+    at.gradients = at.centres + stage_floats(j->centre) * s->columns / LANES;
+    return at;
+}
+
+/* pack_weights where grad_output's rows are not dense. */
+static void turn_weights(const job *j, const place *p, int r, int64_t x, const room *at) {
+    const strips *s = &j->strips;
+    const int64_t side = s->side, vectors = tap_vectors(s);
+    vec *to = at->weights + r, total = splat(0);
+    if (!j->for_two) {
+        const channel_rows taps = channel_rows_of(j->grad, p->n, 0, p->y + avk_min(r, p->rows - 1));
+        read_channels(to, (steps){ROWS, 0}, 1, &taps, p->x + x);
+    }
+    for (int64_t dy = 0; dy < side; dy++) {
+        const int64_t y = p->y + r + dy - s->radius;
+        const bool inside = y >= 0 && y < s->height;
+        if (j->for_two && inside) {
+            const channel_rows taps =
+                at_most(channel_rows_of(j->grad, p->n, (side - 1 - dy) * side, y), side);
+            read_channels(at->taps, (steps){vectors, 1}, vectors, &taps,
+                          p->x + x - s->radius * s->dilation);
+        }
+        vec line = splat(0);
+        for (int64_t dx = 0; dx < side; dx++, to += ROWS) {
+            const float *tap = (const float *)(at->taps + (side - 1 - dx) * vectors);
+            if (j->for_two) *to = inside ? load(tap + dx * s->dilation) : splat(0);
+            line += *to;
+        }
+        total += line;
+    }
+    *to = total;
+}
+
 /* Row r's weights at column x, followed by their sum. A row below the image gets zeros. */
 static void pack_weights(const job *j, const place *p, int r, int64_t x, vec *to) {
     const strips *s = &j->strips;
@@ -98,18 +150,23 @@ INLINE void add_line(block *b, const float *other, int64_t pitch, const vec *wei
         }
 }
 
-INLINE void gather(const job *j, const place *p, vec *ring, int64_t x, int64_t first, int count,
-                   slope kind, lookahead *next) {
+/* An item's rows of the centre image and of its gradient. */
+typedef struct ends {
+    planes centre, gradient;
+} ends;
+
+INLINE void gather(const job *j, const place *p, const ends *own, vec *ring, int64_t x,
+                   int64_t first, int count, slope kind, lookahead *next) {
     const strips *s = &j->strips;
     const int64_t side = s->side, pitch = s->pitch * LANES, columns = p->columns;
     const vec *weights = after_ring(s, ring);
     block b;
     UNROLLED(r, ROWS) {
-        const row centre = row_in(j->centre, p, first, avk_min(r, p->rows - 1));
+        const row centre = plane_row(&own->centre, first, avk_min(r, p->rows - 1));
         UNROLLED(c, count) {
             b.sums[r][c] = b.centres[r][c] = splat(0);
             if (kind == OTHER) continue;
-            const row plane = advanced(centre, c * j->centre->strides[1]);
+            const row plane = advanced(centre, c * own->centre.stride);
             b.centres[r][c] = comparable(get_until(plane, x, columns), kind);
             prefetch_far(address_of(plane, x) + AHEAD);
         }
@@ -137,10 +194,10 @@ INLINE void gather(const job *j, const place *p, vec *ring, int64_t x, int64_t f
     const vec share = splat((kind == SIGN_FOR_TWO ? -1 : 1) / (float)s->channels);
     UNROLLED(r, ROWS) {
         if (r >= p->rows) continue;
-        const row output = streaming(row_in(j->gradient, p, first, r), j->streams);
+        const row output = streaming(plane_row(&own->gradient, first, r), j->streams);
         UNROLLED(c, count) {
             const vec sum = b.sums[r][c], rest = weights[side * side * ROWS + r] - sum;
-            const row plane = advanced(output, c * j->gradient->strides[1]);
+            const row plane = advanced(output, c * own->gradient.stride);
             if (!plane.streams) prefetch_far(address_of(plane, x) + AHEAD);
             put_until(plane, x, columns, (kind == OTHER ? sum : sum - rest) * share);
         }
@@ -150,16 +207,25 @@ INLINE void gather(const job *j, const place *p, vec *ring, int64_t x, int64_t f
 /* The last group of channels overlaps the one before, if there is one. */
 INLINE void gather_channels(const job *j, const place *p, vec *ring, slope kind) {
     const int64_t channels = j->strips.channels;
+    const room at = room_of(j, ring);
+    const ends own = {planes_of(j->centre, &j->strips, p, at.centres),
+                      planes_of(j->gradient, &j->strips, p, at.gradients)};
     lookahead next;
     look_ahead(&next, j, p);
+    if (kind != OTHER) fill_stage(at.centres, j->centre, &j->strips, p);
     for (int64_t x = 0; x < p->columns; x += LANES) {
-        for (int r = 0; r < ROWS; r++) pack_weights(j, p, r, x, after_ring(&j->strips, ring) + r);
+        for (int r = 0; r < ROWS; r++)
+            if (has_dense_rows(j->grad))
+                pack_weights(j, p, r, x, at.weights + r);
+            else
+                turn_weights(j, p, r, x, &at);
         if (channels < GROUP)
-            for (int64_t c = 0; c < channels; c++) gather(j, p, ring, x, c, 1, kind, &next);
+            for (int64_t c = 0; c < channels; c++) gather(j, p, &own, ring, x, c, 1, kind, &next);
         else
             for (int64_t c = 0; c < channels; c += GROUP)
-                gather(j, p, ring, x, avk_min(c, channels - GROUP), GROUP, kind, &next);
+                gather(j, p, &own, ring, x, avk_min(c, channels - GROUP), GROUP, kind, &next);
     }
+    empty_stage(j->gradient, &j->strips, p, at.gradients);
 }
 
 static void do_items(const void *argument, int64_t begin, int64_t end, int thread) {
@@ -189,9 +255,11 @@ static avk_correlation_backward_desc rows_of(const avk_call *call, comparison co
 }
 
 static strips strips_of(const avk_correlation_backward_desc *op) {
-    const int64_t planes = op->grad_output.shape[1], side = avk_square_side(planes);
-    strips s = cut_strips(&op->one, side, op->dilation, side, 0);
-    s.tiling.floats += (planes + 1) * ROWS * LANES;
+    const int64_t side = avk_square_side(op->grad_output.shape[1]);
+    const int64_t stages = avk_max(stage_floats(&op->one) + stage_floats(&op->grad_one),
+                                   stage_floats(&op->two) + stage_floats(&op->grad_two));
+    strips s = cut_strips(&op->one, side, op->dilation, side, stages);
+    s.tiling.floats += (weight_vectors(&s) + side * tap_vectors(&s)) * LANES;
     return s;
 }
 
@@ -213,7 +281,7 @@ static void do_rows(const avk_call *call, const avk_correlation_backward_desc *o
         if (compare == PRODUCT) j.slope = OTHER;
         j.workspace = call->workspace;
         j.streams = worth_streaming(j.gradient) && sizeof(vec) == CACHE_LINE &&
-                    j.gradient->strides[1] % LANES == 0;
+                    has_dense_rows(j.gradient) && j.gradient->strides[1] % LANES == 0;
         avk_parallel_for(call, s.tiling.items,
                          3 * ROWS * s.side * s.side * s.channels * s.columns / LANES, do_items, &j);
     }

@@ -53,18 +53,19 @@ INLINE void put_run(row first, int64_t stride, int64_t count, int64_t x, int64_t
 
 /* Meets row `down` of the ring with `rows` rows of `one` from row `first` on. `one` is packed as
  * [vector, channel, row]. */
-INLINE void compare_rows(const job *j, const place *p, const vec *one, const float *two,
-                         int64_t down, int first, int rows, form f, lookahead *next) {
+INLINE void compare_rows(const job *j, const place *p, const planes *output, const vec *one,
+                         const float *two, int64_t down, int first, int rows, form f,
+                         lookahead *next) {
     const strips *s = &j->strips;
     const int64_t channels = s->channels, pitch = s->pitch * LANES, columns = p->columns;
-    const int64_t plane_stride = j->output->strides[1], apart = channels * ROWS;
+    const int64_t plane_stride = output->stride, apart = channels * ROWS;
     const vec share = splat(1 / (float)channels);
     /* Beside two vectors' sums, a distance has no register to spare for `two`. */
     const bool holds = rows > 1 && (f.compare == PRODUCT || SPAN == 1);
     row outputs[ROWS];
     UNROLLED(r, rows)
         outputs[r] =
-            streaming(row_in(j->output, p, (down - first - r) * s->side, first + r), j->streams);
+            streaming(plane_row(output, (down - first - r) * s->side, first + r), j->streams);
     for (int64_t x = 0; x < columns; x += SPAN * LANES) {
         for (int64_t dx = 0; dx < s->side; dx += f.run) {
             prefetch_some(next);
@@ -97,17 +98,19 @@ INLINE void compare_rows(const job *j, const place *p, const vec *one, const flo
 
 INLINE void do_item(const job *j, const place *p, vec *ring, form f) {
     const strips *s = &j->strips;
-    const vec *one = after_ring(s, ring);
+    vec *one = after_ring(s, ring), *stage = one + s->channels * ROWS * s->columns / LANES;
+    const planes output = planes_of(j->output, s, p, stage);
     lookahead next;
     expect_images(&next, s, p, j->one, j->two);
     pace(&next, s->slots * avk_ceil_div(s->side, f.run) * avk_ceil_div(p->vectors, SPAN));
     for (int64_t down = 0; down < s->side + p->rows - 1; down++) {
         const float *two = (const float *)ring_row(s, ring, p, down);
         if (p->rows == 2 && down > 0 && down < s->side)
-            compare_rows(j, p, one, two, down, 0, ROWS, f, &next);
+            compare_rows(j, p, &output, one, two, down, 0, ROWS, f, &next);
         else
-            compare_rows(j, p, one, two, down, down == s->side, 1, f, &next);
+            compare_rows(j, p, &output, one, two, down, down == s->side, 1, f, &next);
     }
+    empty_stage(j->output, s, p, stage);
 }
 
 static void do_items(const void *argument, int64_t begin, int64_t end, int thread) {
@@ -117,10 +120,11 @@ static void do_items(const void *argument, int64_t begin, int64_t end, int threa
     for (int64_t item = begin; item < end; item++) {
         const place p = place_at(s, item);
         turn_ring(s, ring, j->two, &p, item == begin);
-        for (int64_t c = 0; c < s->channels; c++)
-            for (int r = 0; r < p.rows; r++)
-                read_row(one + c * ROWS + r, s->channels * ROWS, avk_round_up(p.vectors, SPAN),
-                         row_in(j->one, &p, c, r), 0, p.columns);
+        for (int r = 0; r < p.rows; r++) {
+            const channel_rows rows = channel_rows_of(j->one, p.n, 0, p.y + r);
+            read_channels(one + r, (steps){ROWS, s->channels * ROWS}, avk_round_up(p.vectors, SPAN),
+                          &rows, p.x);
+        }
         if (j->compare == DISTANCE)
             do_item(j, &p, ring, (form){DISTANCE, RUN, 1});
         else if (run_for(s->side, PRODUCT) != RUN)
@@ -143,7 +147,7 @@ static avk_correlation_desc rows_of(const avk_call *call, comparison compare, in
 static strips strips_of(const avk_correlation_desc *op, comparison compare) {
     const int side = avk_square_side(op->output.shape[1]);
     return cut_strips(&op->one, side, op->dilation, avk_round_up(side, run_for(side, compare)),
-                      op->one.shape[1] * ROWS);
+                      op->one.shape[1] * ROWS + stage_floats(&op->output));
 }
 
 static tiling largest_tiling(const avk_call *call, comparison compare) {
@@ -154,6 +158,7 @@ static tiling largest_tiling(const avk_call *call, comparison compare) {
 static void forward(const avk_call *call, comparison compare) {
     const avk_correlation_desc whole = avk_volume_forward(call->desc, compare == PRODUCT);
     const bool streams = worth_streaming(&whole.output) && SPAN * sizeof(vec) == CACHE_LINE &&
+                         has_dense_rows(&whole.output) &&
                          whole.output.strides[1] % (SPAN * LANES) == 0;
     for (int64_t first = 0; first < avk_min(whole.dilation, whole.one.shape[2]); first++) {
         const avk_correlation_desc op = rows_of(call, compare, first);
