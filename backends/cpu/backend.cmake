@@ -18,8 +18,8 @@ endif()
 set(cpu_flags_avx2 -mavx2 -mfma -mf16c)
 set(cpu_flags_avx512 ${cpu_flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 
-# vector/ and the rest of ops/ are built once for each instruction set. Only vfma fuses, so that every compiler
-# rounds alike.
+# vector/ and the rest of ops/ are built once for each instruction set. Only vfma fuses, so that
+# every compiler rounds alike.
 file(GLOB cpu_op_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/vector/*.c ${CMAKE_CURRENT_LIST_DIR}/ops/*/*.c)
 list(REMOVE_ITEM cpu_op_sources ${cpu_sources})
 foreach(isa ${cpu_isas})

@@ -2,14 +2,17 @@
 
 That release wrote stored/1.0.0, under PyTorch 2.16. `models.pt` maps a name to a patched
 model, an input, and its output and gradients. `program.pt2` calls each of that release's functions.
+`names.json` is its `public_names.survey()`.
 """
 
+import json
 from pathlib import Path
 
 import pytest
 import torch
 
 import avkern
+import public_names
 from small_models import assert_near, gradients, graph_nodes
 
 STORED = Path(__file__).parent / "stored" / "1.0.0"
@@ -33,3 +36,18 @@ def test_an_exported_program():
     expected = torch.load(STORED / "program.pt", weights_only=True)
     for ours, theirs in zip(program.module()(*program.example_inputs[0]), expected, strict=True):
         assert_near(ours, theirs)
+
+
+def test_every_name_and_argument_remains():
+    now = public_names.survey()
+    for name, old in json.loads((STORED / "names.json").read_text()).items():
+        assert name in now
+        new = {parameter: (kind, default) for parameter, kind, default in now[name] or ()}
+        for place, (parameter, kind, default) in enumerate(old or ()):
+            assert parameter in new, name
+            assert kind == "KEYWORD_ONLY" or list(new).index(parameter) == place, name
+            assert new[parameter][0] in (kind, "POSITIONAL_OR_KEYWORD"), name
+            assert default in (None, new[parameter][1]), name
+        for added in new.keys() - {parameter for parameter, _, _ in old or ()}:
+            kind, default = new[added]
+            assert old is None or default is not None or kind.startswith("VAR"), name
