@@ -12,7 +12,7 @@ static struct {
 #define INTERN(name) (names.name = PyUnicode_InternFromString(#name))
 #define ITEM PyTuple_GetItem
 #define EACH(index, tuple)                                                                         \
-    for (Py_ssize_t index = 0, index##_end = PyTuple_Size(tuple); index < index##_end; index++)
+    for (Py_ssize_t index = 0, index##_end = PyTuple_Size(tuple); (index) < index##_end; (index)++)
 
 /* Borrowed, or NULL with no exception. */
 static PyObject *look_up(PyObject *dict, PyObject *key) {

@@ -11,11 +11,13 @@
 #define LZ4_LIBRARY "liblz4.dll"
 #define ZSTD_LIBRARY "zstd.dll"
 #define ADDRESS_IN(library, name) GetProcAddress(LoadLibraryA(library), name)
+typedef FARPROC symbol;
 #else
 #include <dlfcn.h>
 #define LZ4_LIBRARY "liblz4.so.1"
 #define ZSTD_LIBRARY "libzstd.so.1"
 #define ADDRESS_IN(library, name) dlsym(dlopen(library, RTLD_NOW), name)
+typedef void *symbol;
 #endif
 
 typedef struct fatbin_header {
@@ -41,7 +43,7 @@ bool is_fatbin(const void *bytes) {
 }
 
 static void load_function(const char *library, const char *name, void *slot) {
-    const __auto_type address = ADDRESS_IN(library, name);
+    symbol address = ADDRESS_IN(library, name);
     memcpy(slot, (const void *)&address, sizeof address);
     if (address) return;
     fprintf(stderr, "the stand-in driver needs %s\n", library);

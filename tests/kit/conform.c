@@ -22,17 +22,20 @@ typedef struct campaign {
     problem on_cpu, first; /* float64 copies of earlier results for the same problem */
 } campaign;
 
-static bool is_set(const char *name) {
+/* NULL if the variable is unset or empty. */
+static const char *variable(const char *name) {
     const char *value = getenv(name);
-    return value && *value;
+    return value && *value ? value : NULL;
 }
 
 static double setting(const char *name, double otherwise) {
-    return is_set(name) ? strtod(getenv(name), NULL) : otherwise;
+    const char *value = variable(name);
+    return value ? strtod(value, NULL) : otherwise;
 }
 
 static bool selected(const char *name, const char *value) {
-    return !is_set(name) || !strcmp(getenv(name), value);
+    const char *wanted = variable(name);
+    return !wanted || !strcmp(wanted, value);
 }
 
 static void report(campaign *s, const trial *t) {
@@ -319,7 +322,7 @@ static bool has_word(const char *list, const char *word) {
 }
 
 static void report_idle_kernels(campaign *s) {
-    const bool narrowed = is_set("AVK_TEST_TAG") || is_set("AVK_TEST_TYPE") ||
+    const bool narrowed = variable("AVK_TEST_TAG") || variable("AVK_TEST_TYPE") ||
                           isfinite(setting("AVK_TEST_MAX_WORK", INFINITY));
     const bool older_card = s->device.memory == AVK_MEMORY_CUDA && !is_hopper(&s->device);
     for (int index = idle_kernel(s, 0); index >= 0; index = idle_kernel(s, index + 1)) {
@@ -333,10 +336,11 @@ static void report_idle_kernels(campaign *s) {
 }
 
 tally conform(avk_context *context, const op_case *definition) {
-    if (is_set("AVK_TEST_SPEC")) return conform_spec(context, definition, getenv("AVK_TEST_SPEC"));
-    const unsigned tag = is_set("AVK_TEST_TAG") ? tag_named(getenv("AVK_TEST_TAG")) : CONFORM;
+    const char *only = variable("AVK_TEST_SPEC"), *tag_name = variable("AVK_TEST_TAG");
+    if (only) return conform_spec(context, definition, only);
+    const unsigned tag = tag_name ? tag_named(tag_name) : CONFORM;
     if (!tag) {
-        fprintf(stderr, "AVK_TEST_TAG is \"%s\", which is no tag\n", getenv("AVK_TEST_TAG"));
+        fprintf(stderr, "AVK_TEST_TAG is \"%s\", which is no tag\n", tag_name);
         return (tally){.failures = 1};
     }
     campaign s = begin(context, definition);

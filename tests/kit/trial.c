@@ -109,7 +109,7 @@ static void move_elements(direction way, char *image, const avk_tensor *laid, ch
             move_row(row, step, dense, size, length, size);
         else
             move_row(dense, size, row, step, length, size);
-        for (int d = last - 1; d >= 0; d--) {
+        for (int d = last; d-- > 0;) {
             place += laid->strides[d];
             if (++index[d] < laid->shape[d]) break;
             place -= laid->strides[d] * laid->shape[d];

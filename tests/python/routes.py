@@ -1,6 +1,7 @@
 """Ways to send a call to its operator."""
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 
 class Subclass(torch.Tensor):
@@ -8,7 +9,11 @@ class Subclass(torch.Tensor):
 
 
 def through_dispatcher(function):
-    return lambda x, *rest: function(x.as_subclass(Subclass), *rest).as_subclass(torch.Tensor)
+    def call(first, *rest):
+        first = tree_map_only(torch.Tensor, lambda x: x.as_subclass(Subclass), first)
+        return function(first, *rest).as_subclass(torch.Tensor)
+
+    return call
 
 
 class Module(torch.nn.Module):

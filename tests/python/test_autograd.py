@@ -15,15 +15,8 @@ from avkern.torch import _compute
 from ops import definitions
 from ops.problem import assert_near, gradients
 from problems import each_problem, each_trained_problem
+from routes import Subclass, through_dispatcher
 from samples import ADACOF, BALANCER, DENOISE, LIMITS, SEPCONV, SNAKE, SOFTSPLAT
-
-
-class Subclass(torch.Tensor):
-    """Sends a call through the dispatcher."""
-
-
-def through_dispatcher(function):
-    return lambda x, *rest: function(x.as_subclass(Subclass), *rest).as_subclass(torch.Tensor)
 
 
 @each_trained_problem

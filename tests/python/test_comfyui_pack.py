@@ -262,7 +262,6 @@ def make_zip(folder):
 
 
 def test_the_zip_installs_its_own_wheel_for_each_system_from_any_folder(tmp_path):
-    pytest.importorskip("pip")
     version, systems = avkern.__version__, ["win_amd64", "manylinux_2_17_x86_64"]
     for system in systems:
         with zipfile.ZipFile(tmp_path / f"avkern-{version}-py3-none-{system}.whl", "w") as wheel:

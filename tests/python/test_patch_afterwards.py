@@ -210,7 +210,7 @@ def test_offloading_the_vocoder_of_ltx(offload, device, tmp_path):
     original, mel = ltx_vocoder()
     patched, mel = copy.deepcopy(original), mel.to(device)
     report = avkern.patch(patched)
-    assert len(report.patched) == 5
+    assert list(report.patched.values()).count("alias_free_snake") == 5
     for name, model in (("patched", patched), ("original", original)):
         offload(model, device, tmp_path / name)
     with torch.backends.cudnn.flags(enabled=False):

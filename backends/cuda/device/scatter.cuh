@@ -12,7 +12,7 @@ enum class ScatterPass { ADD, FIND_LARGEST, ADD_FIXED };
 
 template <typename Real>
 struct FixedSum {
-    static constexpr int WORDS = sizeof(Real) / sizeof(float);
+    static constexpr int WORDS = sizeof(Real) == sizeof(double) ? 2 : 1;
     unsigned long long largest, words[WORDS]; // the first holds a double's bits
 
     __device__ double size() const { return __longlong_as_double(largest); }

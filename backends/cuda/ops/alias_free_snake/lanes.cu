@@ -49,9 +49,10 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
             present[k] = channel.padded(coming[k], near_end ? start + lag + k : 0);
         const int next = start + STEPS + lag;
         const Row<T> ahead = x.from(next), results = y.from(near_end ? 0 : start);
-        if (start + STEPS < segment.end)
+        if (start + STEPS < segment.end) {
 #pragma unroll
             for (int k = 0; k < STEPS; k++) coming[k] = near_end ? x.clamped(next + k) : ahead[k];
+        }
 #pragma unroll
         for (int k = 0; k < STEPS; k++) {
             const int t = start + k;

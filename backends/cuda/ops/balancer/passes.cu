@@ -138,7 +138,7 @@ avk_status run_passes(const avk_call *call, Apply<Real> apply) {
                         .grad_scale = whole.grad_scale};
     const int64_t channels = slab_channels(call);
     auto *nudges = static_cast<Nudge<Real> *>(call->workspace);
-    auto *partials = reinterpret_cast<typename Moments<Real>::Pair *>(nudges + channels);
+    auto *partials = reinterpret_cast<Moments<Real>::Pair *>(nudges + channels);
     for (int64_t first = 0; first < whole_x.shape[2]; first += channels) {
         const avk_tensor x = slab_of(whole_x, first, channels);
         const Pivots<Real> pivots(x);

@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(THREADS) conv_epilogue_packs(Problem<T, P> p) 
     const auto index = [](int i) { return (blockIdx.x * EACH + i) * THREADS + threadIdx.x; };
     Pack<T, PACK> inputs[EACH], skips[EACH] = {};
     T *outputs[EACH];
-    unsigned channels[EACH];
+    unsigned channels[EACH] = {};
     await_previous();
 #pragma unroll
     for (int i = 0; i < EACH; i++) {

@@ -60,7 +60,7 @@ __device__ void add_line(S (&sums)[GROUP], const Sizes &sizes, int64_t group, co
             sums[k].add(line[sizes.channel(group, k) * channel_step], *taps);
 }
 
-template <typename S, typename T = typename S::Storage>
+template <typename S, typename T = S::Storage>
 __global__ void __launch_bounds__(THREADS)
     sepconv_gather(View<T> input, View<T> vertical, View<T> horizontal, View<T> output, Sizes sizes,
                    long long count) {
@@ -83,7 +83,7 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 // The gradient of the taps along dimension `axis` of the input, given the `other` ones.
-template <typename S, typename T = typename S::Storage>
+template <typename S, typename T = S::Storage>
 __global__ void __launch_bounds__(THREADS)
     sepconv_gather_taps(View<T> input, View<T> other, View<T> grad, View<T> result, Sizes sizes,
                         int axis, long long count) {
@@ -110,11 +110,11 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 // Each element of the input sums over the pixels whose windows hold it.
-template <typename S, typename T = typename S::Storage>
+template <typename S, typename T = S::Storage>
 __global__ void __launch_bounds__(THREADS)
     sepconv_gather_input(View<T> vertical, View<T> horizontal, View<T> grad, View<T> result,
                          Sizes sizes, long long rows, long long columns, long long count) {
-    using Real = typename S::Real;
+    using Real = S::Real;
     AVK_FOR_EACH_ITEM(item, count) {
         int64_t n = item;
         const int64_t column = divmod(n, columns), row = divmod(n, rows);

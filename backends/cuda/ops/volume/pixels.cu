@@ -81,7 +81,7 @@ class Loader {
             if (left <= 0) wanted = 0;
 #pragma unroll
             for (int k = 0; k < HALO_PIECES; k++)
-                copy(halo + moved + k * APART / RUN, two + int64_t(k * APART) * p.two.column_stride,
+                copy(halo + moved + k * APART / RUN, two + int64_t(k) * APART * p.two.column_stride,
                      wanted >> k & 1);
             copy(centre + moved, one, wanted >> HALO_PIECES);
             one += PACKS * PACK, two += PACKS * PACK, left -= PACKS * PACK;

@@ -48,7 +48,7 @@ __device__ float recompute(const Problem<T> &p, int64_t n, int tap, int y, int x
 
 template <typename Traits, bool VERTICAL>
 __device__ __forceinline__ void mainloop(const Problem<typename Traits::T> &p, char *shared) {
-    using T = typename Traits::T;
+    using T = Traits::T;
     constexpr int BLOCKS = Traits::BLOCKS;
     ThreadCoord coord;
     const Strip strip = p.grid.strip(p.sizes, Traits::WIDTH);

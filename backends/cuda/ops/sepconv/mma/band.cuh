@@ -40,8 +40,7 @@ struct Lines {
     }
 
     // The thread's part of the band, with zeros around the taps.
-    __device__ void read(typename Traits::T (&band)[4 * Traits::BLOCKS],
-                         const Stage<Traits> &stage) const {
+    __device__ void read(Traits::T (&band)[4 * Traits::BLOCKS], const Stage<Traits> &stage) const {
         int shifts[4] = {};
         if (!stage.bulk()) {
             // Steps are 8 rows apart, so their runs all start alike.
@@ -76,7 +75,7 @@ struct BandFragment {
     float unit[2];
     bool lossy[2];
 
-    __device__ BandFragment(const typename Traits::T (&taps)[4 * Traits::BLOCKS]) {
+    __device__ BandFragment(const Traits::T (&taps)[4 * Traits::BLOCKS]) {
 #pragma unroll
         for (int h = 0; h < 2; h++) {
             if constexpr (Traits::SPLIT) {

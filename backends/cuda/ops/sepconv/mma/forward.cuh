@@ -17,7 +17,7 @@
 
 namespace avk::sepconv::mma::forward {
 
-template <typename Traits, typename T = typename Traits::T>
+template <typename Traits, typename T = Traits::T>
 struct Problem {
     std::conditional_t<Traits::BY_PIXEL, PixelTaps<T>, Taps<T>> vertical, horizontal;
     View<T> input, output;
@@ -59,7 +59,7 @@ __device__ void read_band(typename Traits::T (&band)[4 * Traits::BLOCKS],
 
 template <typename Traits>
 __device__ __forceinline__ void mainloop(const Problem<Traits> &p, char *shared) {
-    using T = typename Traits::T;
+    using T = Traits::T;
     constexpr int BLOCKS = Traits::BLOCKS;
     ThreadCoord coord;
     const Strip strip = p.grid.strip(p.sizes, Traits::WIDTH);

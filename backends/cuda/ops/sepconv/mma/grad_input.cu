@@ -42,15 +42,15 @@ struct Problem {
 
 template <typename Traits>
 __device__ __forceinline__ void mainloop(const Problem<typename Traits::T> &p, char *shared) {
-    using T = typename Traits::T;
-    using Staged = typename Traits::Staged;
+    using T = Traits::T;
+    using Staged = Traits::Staged;
     constexpr int ROWS = Traits::ROWS;
     ThreadCoord coord;
     const Strip strip = p.grid.strip(p.sizes, Traits::WIDTH);
     __shared__ uint64_t arrivals[2][2];
     const auto stage = [](int y) { return unsigned(y) / ROWS % 2; };
     const auto buffer = [&](int y) -> auto & {
-        return reinterpret_cast<typename Traits::Buffer *>(shared)[stage(y)];
+        return reinterpret_cast<Traits::Buffer *>(shared)[stage(y)];
     };
     const auto vertical = [&](int y) {
         return Staged{p.vertical, strip, buffer(y).vertical, &arrivals[stage(y)][0]};
@@ -94,8 +94,8 @@ __device__ __forceinline__ void mainloop(const Problem<typename Traits::T> &p, c
         horizontal(y).await((y - strip.top) / (2 * ROWS));
         const Pixels<Traits> pixels{vertical(y), horizontal(y), buffer(y), coord, y, top};
         if constexpr (Traits::WGMMA) {
-            auto &rights = *reinterpret_cast<typename Traits::Rights *>(
-                shared + 2 * sizeof(typename Traits::Buffer));
+            auto &rights =
+                *reinterpret_cast<Traits::Rights *>(shared + 2 * sizeof(typename Traits::Buffer));
             pixels.lay_out(rights);
             request_grad(y + ROWS); // not earlier: the fence in lay_out would wait for it
             pixels.add_rows(sums, rights);
@@ -244,7 +244,7 @@ avk_status run_input_gradient(const avk_call *call, Arch arch) {
     if (!avk_present(&op.grad_input)) return AVK_OK;
     return with_scatter_traits(call, arch, [&](auto traits, const Sizes &s, const Grid &grid) {
         using Traits = decltype(traits);
-        using T = typename Traits::T;
+        using T = Traits::T;
         const auto describe = [&](const avk_tensor &taps) {
             return Traits::Staged::describe(taps, Traits::WINDOW, Traits::MAY_BE_BULK);
         };

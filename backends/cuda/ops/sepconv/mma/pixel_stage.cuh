@@ -30,7 +30,7 @@ inline bool has_pixel_rows(const avk_tensor &taps) {
 
 template <typename Traits>
 struct PixelStage {
-    using T = typename Traits::T;
+    using T = Traits::T;
     static constexpr int EACH = PER_16_BYTES<T>;
 
     const PixelTaps<T> &taps;

@@ -11,7 +11,7 @@ namespace avk::sepconv::mma {
 
 template <typename Traits>
 class Ring {
-    using T = typename Traits::T;
+    using T = Traits::T;
     static constexpr int BLOCKS = Traits::BLOCKS, COLUMN_BLOCKS = Traits::PATCHES + BLOCKS - 1;
     static constexpr int MATRIX = 128, BLOCK_ROW = COLUMN_BLOCKS * MATRIX,
                          PLANE = BLOCKS * BLOCK_ROW;
@@ -107,7 +107,7 @@ class Ring {
     template <bool DOWN, bool ADD>
     __device__ void product(float (&lines)[4 * BLOCKS], const unsigned *band,
                             unsigned window) const {
-        using Element = typename Traits::Element;
+        using Element = Traits::Element;
         constexpr int ALONG_K = DOWN ? BLOCK_ROW : MATRIX, ALONG_N = DOWN ? MATRIX : BLOCK_ROW;
         if constexpr (Traits::WGMMA) {
             const auto b = [&](int k) {

@@ -68,10 +68,10 @@ struct Tf32 {
 // The staged pixels from row y on, as one warp sees them.
 template <typename Traits>
 struct Pixels {
-    using T = typename Traits::T;
+    using T = Traits::T;
 
-    typename Traits::Staged vertical, horizontal;
-    const typename Traits::Buffer &buffer;
+    Traits::Staged vertical, horizontal;
+    const Traits::Buffer &buffer;
     const ThreadCoord &coord;
     int y, top; // the warp's sums start at row `top`
 
@@ -110,7 +110,7 @@ struct Pixels {
     }
 
     // With mma, each warp splits the right operands for itself, and uses each for two pairs.
-    __device__ void add_row(typename Traits::Sums &sums, int row) const {
+    __device__ void add_row(Traits::Sums &sums, int row) const {
         LeftFragment left[RUNS][Traits::PAIRS];
 #pragma unroll
         for (int r = 0; r < RUNS; r++) left_of(left[r], vertical_run(row), row, r);
@@ -148,7 +148,7 @@ struct Pixels {
     }
 
     // With wgmma, the block lays the right operands out once, a matrix of each to a warp.
-    __device__ void lay_out(typename Traits::Rights &rights) const {
+    __device__ void lay_out(Traits::Rights &rights) const {
         Tf32 taps[Traits::ROWS][RUNS];
 #pragma unroll
         for (int row = 0; row < Traits::ROWS; row++) {
@@ -167,8 +167,7 @@ struct Pixels {
     }
 
     // Registers hold the left operands of two rows at a time.
-    __device__ void add_rows(typename Traits::Sums &sums,
-                             const typename Traits::Rights &rights) const {
+    __device__ void add_rows(Traits::Sums &sums, const Traits::Rights &rights) const {
         constexpr int MATRIX = WARP * sizeof(unsigned);
         const unsigned origin = ptx::shared_address(rights) / 16;
         const T *down[Traits::ROWS];

@@ -48,7 +48,7 @@ __device__ __forceinline__ T *moved(T *pointer, int bytes) {
 
 template <typename Traits, int ROWS = PATCH>
 struct Stage {
-    using T = typename Traits::T;
+    using T = Traits::T;
     static constexpr int PITCH = Traits::WIDTH * sizeof(T) + CHUNK, STRIDE = PITCH / sizeof(T);
 
     __host__ __device__ static constexpr int bytes(int room) { return ROWS * room * PITCH; }

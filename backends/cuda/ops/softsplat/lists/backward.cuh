@@ -28,7 +28,7 @@ struct Targets {
     unsigned parts;
 };
 
-template <int GROUP, typename Tensor, typename Real = typename Tensor::Real>
+template <int GROUP, typename Tensor, typename Real = Tensor::Real>
 __global__ void __launch_bounds__(GATHER_THREADS, gathering_blocks<Real>(GROUP))
     gather_targets(Index<Real> index, Tiling tiling, Tensor input, Tensor grad,
                    Targets<Real> targets) {
@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(GATHER_THREADS, gathering_blocks<Real>(GROUP))
     targets.back[int64_t(coord.group) * index.batch * index.pixels() + pixel] = back;
 }
 
-template <typename Tensor, typename Real = typename Tensor::Real>
+template <typename Tensor, typename Real = Tensor::Real>
 struct Problem : Motion<Real> {
     Tensor grad, input, grad_input;
     AnyView<Real> grad_flow, grad_metric;
@@ -62,7 +62,7 @@ struct Problem : Motion<Real> {
 };
 
 // A block is WARP columns by blockDim.y rows by blockDim.z slices of the channels.
-template <typename Tensor, typename Real = typename Tensor::Real>
+template <typename Tensor, typename Real = Tensor::Real>
 __global__ void __launch_bounds__(THREADS, gathering_blocks<Real>(MANY_CHANNELS))
     gather_gradients(Problem<Tensor> p, unsigned across, unsigned down) {
     __shared__ Corners<Real> sliced[THREADS];
@@ -182,7 +182,7 @@ size_t workspace(const avk_call *call) {
     return arena.used;
 }
 
-template <typename Tensor, typename Real = typename Tensor::Real>
+template <typename Tensor, typename Real = Tensor::Real>
 avk_status find_targets(const avk_call *call, Targets<Real> *targets) {
     const auto &op = desc_of<avk_softsplat_backward_desc>(call);
     Arena arena{call->workspace};

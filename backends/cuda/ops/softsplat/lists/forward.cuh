@@ -9,7 +9,7 @@
 
 namespace avk::softsplat::lists::forward {
 
-template <int GROUP, typename Tensor, typename Real = typename Tensor::Real>
+template <int GROUP, typename Tensor, typename Real = Tensor::Real>
 __global__ void __launch_bounds__(GATHER_THREADS, gathering_blocks<Real>(GROUP))
     gather_output(Index<Real> index, Tiling tiling, Tensor input, Tensor output) {
     const ThreadCoord<Real> coord(index, tiling);
