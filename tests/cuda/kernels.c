@@ -6,10 +6,6 @@
 #include "tests/cuda/fatbin.h"
 #include "tests/cuda/stand_in.h"
 
-#if __has_include(<valgrind/memcheck.h>)
-#include <valgrind/memcheck.h>
-#endif
-
 enum { PLAIN_SHARED = 48 * 1024, MAX_PARAMETER_BYTES = 4096 };
 
 struct CUlib_st {
@@ -132,17 +128,9 @@ CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfu
 
 static void write_parameter(const unsigned char *bytes, unsigned size) {
     static const char digits[] = "0123456789abcdef";
-    unsigned char unwritten[MAX_PARAMETER_BYTES];
     char text[2 * MAX_PARAMETER_BYTES + 1] = " ", *at = text + 1;
-    memset(unwritten, 0, size);
-#ifdef VALGRIND_GET_VBITS
-    (void)VALGRIND_GET_VBITS(bytes, unwritten, size);
-#endif
     for (unsigned i = 0; i < size; i++, at += 2)
-        if (unwritten[i])
-            at[0] = at[1] = '.';
-        else
-            at[0] = digits[bytes[i] >> 4], at[1] = digits[bytes[i] & 15];
+        at[0] = digits[bytes[i] >> 4], at[1] = digits[bytes[i] & 15];
     fwrite(text, 1, (size_t)(at - text), log_file());
 }
 

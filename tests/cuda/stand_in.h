@@ -11,7 +11,7 @@
  *   AVK_STAND_IN_LOG      a file that gets a line for each context, library, launch and copy
  *
  * A launch's line has the kernel's name, its grid, block and shared bytes, whether it starts early,
- * and each parameter's bytes. Under Valgrind, bytes that were never written show as "..". */
+ * and each parameter's bytes. */
 #ifndef TESTS_CUDA_STAND_IN_H
 #define TESTS_CUDA_STAND_IN_H
 

@@ -20,6 +20,8 @@ set(host_flags
   -x cuda --cuda-host-only --target=x86_64-w64-mingw32 --cuda-path=${toolkit} -nocudalib
   -std=c++20 -O2 -DNDEBUG -fno-exceptions -fno-threadsafe-statics
   -Wno-unknown-cuda-version -Wno-unknown-attributes
+  # tests/cuda/parameters.py reads the kernels' parameter types.
+  -gdwarf-4 -fstandalone-debug
   # From version 18 on, clang writes more of a template's parameters into a name than nvcc does.
   -fclang-abi-compat=17
   # MinGW's inline definitions of C's functions clash with CUDA's.
