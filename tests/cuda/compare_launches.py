@@ -2,7 +2,8 @@
 
     compare_launches.py PARAMETERS.json LINUX.log WINDOWS.log
 
-Padding holds anything, so only the bytes that parameters.py lists are compared.
+Padding holds anything, so only the bytes that parameters.py lists are compared. A member that a
+launch leaves uninitialised therefore fails.
 """
 
 import json

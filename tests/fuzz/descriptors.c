@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_OPERANDS = 12, MAX_ELEMENTS = 1 << 14, MAX_INSTRUCTIONS = 1 << 20, SPARE = 2048 * 8 };
+enum { MAX_OPERANDS = 32, MAX_ELEMENTS = 1 << 14, MAX_INSTRUCTIONS = 1 << 20, SPARE = 2048 * 8 };
 
 typedef struct reader {
     const uint8_t *data;
@@ -57,6 +57,10 @@ static size_t reach_of(const avk_tensor *t) {
 
 static void damage(reader *r, avk_tensor *t) {
     const unsigned kind = byte(r), d = byte(r) % AVK_MAX_RANK;
+    if (kind % 16 == 8 && t->rank > 2) { /* channels last */
+        for (int i = 2; i < t->rank; i++) t->strides[i] *= t->shape[1];
+        t->strides[1] = 1;
+    }
     if (kind % 8 == 1) t->shape[d] = odd_number(r);
     if (kind % 8 == 2) t->strides[d] = odd_number(r);
     if (kind % 8 == 3) t->rank = (int32_t)odd_number(r);
@@ -72,7 +76,7 @@ static void fuzz_descriptor(reader *r, avk_context *context) {
     char *desc = calloc(1, op->desc_size + SPARE), *memory[MAX_OPERANDS] = {0};
     *(uint64_t *)desc = op->desc_size + (byte(r) == 1 ? (uint64_t)odd_number(r) : 0);
     const avk_dtype dtype = AVK_FLOAT32 + byte(r) % 4;
-    int64_t sizes['Z' - 'A' + 1] = {0};
+    int64_t sizes['z' - 'A' + 1] = {0};
     avk_tensor any = {0};
     bool backed = true;
     const avk_operand *operand;

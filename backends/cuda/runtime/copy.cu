@@ -15,8 +15,8 @@ constexpr int THREADS = 256, TILE = 4096; // elements
 template <typename Index>
 struct Dims {
     int rank;
-    Index shape[AVK_MAX_RANK];
-    int64_t to[AVK_MAX_RANK], from[AVK_MAX_RANK];
+    Index shape[AVK_MAX_RANK]{};
+    int64_t to[AVK_MAX_RANK]{}, from[AVK_MAX_RANK]{};
 
     Dims(const avk_tensor &target, const avk_tensor &source, int dims) : rank(dims) {
         for (int d = 0; d < dims; d++)

@@ -21,7 +21,7 @@ struct Taps : View<T> {
     bool bulk;
     // These see the tensor as [n][y][tap][strip][x], so that the spare bytes lie outside it and do
     // not move. A narrower last strip has a map of its own.
-    ptx::TensorMap whole_strips, last_strip;
+    ptx::TensorMap whole_strips{}, last_strip{};
 
     Taps(const avk_tensor &tensor, int room, int strip_width, int rows, bool may_be_bulk)
         : View<T>(tensor), count(int(tensor.shape[1])), room(room), height(int(tensor.shape[2])),
