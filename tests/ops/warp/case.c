@@ -89,8 +89,8 @@ static const tagged_spec specs[] = {
     {"grad_output.broadcast=15", BACKWARD},
 
     {"C=2 H=3 W=4 padding=0/1", GRADCHECK},
-    {"C=9 H=70 W=300 reach=5", THREADED},
-    {"C=16 H=300 W=448 motion=smooth", STREAMED | FORWARD},
+    {"C=9/70 H=70/40 W=300/60 reach=5", THREADED},
+    {"C=16 H=300 W=448 motion=smooth channels_last=0/2", STREAMED},
     {"C=5 H=33 W=63", LARGE},
     {"C=5 H=3 W=4 reach=4 deterministic=0/1", OCLGRIND},
 

@@ -135,8 +135,9 @@ INLINE void sum_across(products *sums, const vec *horizontal, int64_t count, con
         multiply(sums, horizontal + tap * GROUP, input + tap, pitch, 0, GROUP);
 }
 
-static void convolve(const job *j, const taps *packed, window in, int64_t v, lookahead *next,
-                     vec *out) {
+/* Its sums take every register. Inlined, it loses one to the caller's loops, and half its speed. */
+__attribute__((noinline)) static void convolve(const job *j, const taps *packed, window in,
+                                               int64_t v, lookahead *next, vec *out) {
     const vec *horizontal = packed->horizontal + v * j->broad * GROUP;
     const vec *vertical = packed->vertical + v * j->deep * GROUP;
     for (int r = 0; r < GROUP; r++) out[r] = splat(0);

@@ -1,11 +1,11 @@
 /* The warp's gradients. Neither depends on how the work is shared out.
  *
- * The flow's follows from dots[k], the sum over channels of grad times corner k. An item is a tile
- * of pixels, which sums it over a few planes at a time.
- * The input's scatters grad to the corners. An item is a quad of channels of a whole image. */
+ * The flow's follows from dots[k], the sum over channels of grad times corner k. An item is one of
+ * warp.h's tiles. The input's scatters grad to the corners. An item is a quad of channels of a
+ * whole image. */
 #include "backends/cpu/ops/warp/warp.h"
 
-enum { TILE_ROWS = 64, TILE_COLUMNS = 1024, ELEMENT_COST = 6 };
+enum { ELEMENT_COST = 6 };
 
 typedef struct job {
     const avk_warp_backward_desc *op;
@@ -17,30 +17,34 @@ static job job_of(const avk_call *call) {
     const avk_warp_backward_desc *op = call->desc;
     const int64_t *shape = op->input.shape;
     job j = {.op = op, .workspace = call->workspace};
-    if (avk_present(&op->grad_flow))
-        j.tiles = (tiling){shape[0] * avk_ceil_div(shape[2], TILE_ROWS) *
-                               avk_ceil_div(shape[3], TILE_COLUMNS),
-                           2 * avk_min(shape[2], TILE_ROWS) *
-                               avk_min(avk_round_up(shape[3], LANES), TILE_COLUMNS)};
+    if (avk_present(&op->grad_flow)) j.tiles = cut_tiles(&op->input, CORNERS);
     if (avk_present(&op->grad_input))
         j.images =
             (tiling){shape[0] * avk_ceil_div(shape[1], QUAD), QUAD * (shape[2] * shape[3] + LANES)};
     return j;
 }
 
-/* Adds one quad of channels to the gradient of the flow's two. */
-INLINE void add_slopes(const avk_warp_backward_desc *op, int64_t c, pixels p, vec *slopes) {
-    const sample s = flow_sample(&op->flow, 0, p, op->padding == AVK_PADDING_BORDER);
-    corners at;
-    find_corners(&at, &s, op->input.strides);
-    vec dots[CORNERS] = {0};
-    for (int64_t end = c + quad_size(&op->input, c); c < end; c++) {
-        vec values[CORNERS];
-        prefetch_below(&op->input, c, p);
-        read_corners(values, row_of(&op->input, p.n, c, 0), &at);
-        const vec grad = get_pixels(&op->grad_output, c, p);
-        UNROLLED(k, CORNERS) dots[k] = vfma(grad, values[k], dots[k]);
+static void add_dots(const avk_warp_backward_desc *op, tile t, int64_t c, const footing *f,
+                     vec *dots) {
+    const avk_tensor *input = &op->input;
+    const int64_t after = avk_min(c + 1, input->shape[1] - 1), pitch = input->strides[2];
+    const row plane = row_of(input, t.n, c, 0), next = row_of(input, t.n, after, 0);
+    for (int64_t y = t.top; y < t.bottom; y++) {
+        const channel_rows grads = channel_rows_of(&op->grad_output, t.n, c, y);
+        const row next_grads = row_at(&grads, after - c);
+        for (int64_t x = t.left; x < t.right; x += LANES, f++, dots += CORNERS) {
+            vec values[CORNERS];
+            prefetch_samples(next, f);
+            prefetch_far(address_of(next_grads, x * grads.apart));
+            read_footing(values, plane, pitch, f);
+            const vec grad = get_first(&grads, x);
+            UNROLLED(k, CORNERS) dots[k] = vfma(grad, values[k], c ? dots[k] : splat(0));
+        }
     }
+}
+
+INLINE void write_slopes(const avk_warp_backward_desc *op, pixels p, const vec *dots) {
+    const sample s = flow_sample(&op->flow, 0, p, op->padding == AVK_PADDING_BORDER);
     vec right = s.otherwise, down = s.otherwise;
     UNROLLED(k, CORNERS) {
         right = add_where(s.is_visible & s.across.moves[k % 2], right,
@@ -48,29 +52,20 @@ INLINE void add_slopes(const avk_warp_backward_desc *op, int64_t c, pixels p, ve
         down = add_where(s.is_visible & s.down.moves[k / 2], down,
                          (k / 2 ? dots[k] : -dots[k]) * s.across.shares[k % 2]);
     }
-    slopes[0] += right;
-    slopes[1] += down;
+    put_pixels(&op->grad_flow, 0, p, right);
+    put_pixels(&op->grad_flow, 1, p, down);
 }
 
 static void do_tiles(const void *argument, int64_t begin, int64_t end, int thread) {
     const job *j = argument;
     const avk_warp_backward_desc op = *j->op;
-    const int64_t *shape = op.input.shape;
+    footing *footings = scratch_of(j->workspace, &j->tiles, thread);
     for (int64_t item = begin; item < end; item++) {
-        int64_t n = item;
-        const int64_t left = split(&n, avk_ceil_div(shape[3], TILE_COLUMNS)) * TILE_COLUMNS;
-        const int64_t top = split(&n, avk_ceil_div(shape[2], TILE_ROWS)) * TILE_ROWS;
-        for (int64_t c = 0; c < shape[1]; c += QUAD) {
-            vec *slopes = scratch_of(j->workspace, &j->tiles, thread);
-            for (pixels p = {n, top, 0}; p.y < avk_min(top + TILE_ROWS, shape[2]); p.y++)
-                for (p.x = left; p.x < avk_min(left + TILE_COLUMNS, shape[3]);
-                     p.x += LANES, slopes += 2) {
-                    if (c == 0) slopes[0] = slopes[1] = splat(0);
-                    add_slopes(&op, c, p, slopes);
-                    if (c + QUAD >= shape[1])
-                        UNROLLED(i, 2) put_pixels(&op.grad_flow, i, p, slopes[i]);
-                }
-        }
+        const tile t = tile_at(&op.input, item);
+        vec *dots = (vec *)(footings + TILE_PIXELS / LANES);
+        find_footings(footings, &op.input, &op.flow, t, op.padding == AVK_PADDING_BORDER);
+        for (int64_t c = 0; c < op.input.shape[1]; c++) add_dots(&op, t, c, footings, dots);
+        FOR_EACH_VECTOR(p, t) write_slopes(&op, p, dots), dots += CORNERS;
     }
 }
 
@@ -79,6 +74,12 @@ INLINE void scatter_pixels(const avk_warp_backward_desc *op, int64_t c, pixels p
     const sample s = flow_sample(&op->flow, 0, p, op->padding == AVK_PADDING_BORDER);
     corners at;
     find_corners(&at, &s, (int64_t[]){0, 0, width, 1});
+    UNROLLED(i, 2) prefetch_pixels(&op->flow, i, p, 1, 0);
+    for (int i = 0; i < quad_size(&op->input, c); i++)
+        prefetch_pixels(&op->grad_output, c + i, p, 1, 0);
+    UNROLLED(i, (LANES + 3) / 4)
+        prefetch_far((uintptr_t)sums +
+                     sizeof(quad) * (uintptr_t)(at.offsets[2].int_at[4 * i] + 3 * width));
     vec grads[QUAD];
     quad cells[LANES];
     get_quads(grads, &op->grad_output, c, p);
@@ -95,6 +96,19 @@ INLINE void scatter_pixels(const avk_warp_backward_desc *op, int64_t c, pixels p
         }
 }
 
+static void write_sums(const avk_tensor *to, int64_t n, int64_t c, int64_t y, const quad *sums) {
+    enum { PIECE = 256 };
+    const channel_rows rows =
+        streaming_rows(at_most(channel_rows_of(to, n, c, y), QUAD), worth_streaming(to));
+    for (int64_t x = 0; x < rows.width; x += PIECE) {
+        const int64_t columns = avk_min(rows.width - x, PIECE);
+        vec values[PIECE / LANES][QUAD];
+        for (int64_t v = 0; v * LANES < columns; v++)
+            from_cells(values[v], QUAD, sums + x + v * LANES);
+        write_channels(&rows, x, columns, values[0], (steps){1, QUAD});
+    }
+}
+
 static void do_images(const void *argument, int64_t begin, int64_t end, int thread) {
     const job *j = argument;
     const avk_warp_backward_desc op = *j->op;
@@ -106,12 +120,8 @@ static void do_images(const void *argument, int64_t begin, int64_t end, int thre
         memset(sums, 0, (size_t)j->images.floats * sizeof(float));
         for (pixels p = {.n = n}; p.y < shape[2]; p.y++)
             for (p.x = 0; p.x < shape[3]; p.x += LANES) scatter_pixels(&op, c, p, sums);
-        for (pixels p = {.n = n}; p.y < shape[2]; p.y++)
-            for (p.x = 0; p.x < shape[3]; p.x += LANES) {
-                vec values[QUAD];
-                from_cells(values, QUAD, sums + p.y * shape[3] + p.x);
-                put_quads(&op.grad_input, c, quad_size(&op.input, c), p, values);
-            }
+        for (int64_t y = 0; y < shape[2]; y++)
+            write_sums(&op.grad_input, n, c, y, sums + y * shape[3]);
     }
 }
 

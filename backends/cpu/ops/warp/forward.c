@@ -1,30 +1,49 @@
 /* output[c, y, x] = bilinear(input[c], y + flow[1, y, x], x + flow[0, y, x])
  *
- * In planes, an item is one row of a few channels, so that the rows which it samples stay in the
- * cache for the next. With many channels last, it is a row of them all, with lanes across them. */
+ * In planes, an item is one of warp.h's tiles, or where those are few, a run of its planes. With
+ * many channels last, it is a row of them all, with lanes across them. */
 #include "backends/cpu/ops/warp/warp.h"
 
-enum { PLANES = 4, ELEMENT_COST = 4 };
+enum { ELEMENT_COST = 4, LEAST_PLANES = 8 };
 
-static void do_plane_rows(const void *argument, int64_t begin, int64_t end, int thread) {
-    (void)thread;
-    const avk_warp_desc *op = argument;
-    const avk_tensor input = op->input, flow = op->flow, output = op->output;
-    const bool streams = worth_streaming(&output) && output.strides[3] == 1;
-    for (int64_t item = begin; item < end; item++) {
-        pixels p = {.n = item};
-        p.y = split(&p.n, input.shape[2]);
-        const int64_t first = split(&p.n, avk_ceil_div(input.shape[1], PLANES)) * PLANES;
-        for (; p.x < input.shape[3]; p.x += LANES) {
-            const sample s = flow_sample(&flow, 0, p, op->padding == AVK_PADDING_BORDER);
-            corners at;
-            find_corners(&at, &s, input.strides);
-            for (int64_t c = first; c < avk_min(first + PLANES, input.shape[1]); c++) {
-                prefetch_below(&input, c, p);
-                put_strided(streaming(row_of(&output, p.n, c, p.y), streams), output.strides[3],
-                            p.x, output.shape[3], sample_plane(row_of(&input, p.n, c, 0), &s, &at));
-            }
+typedef struct job {
+    const avk_warp_desc *op;
+    tiling tiles;
+    int64_t planes; /* of an item */
+    void *workspace;
+} job;
+
+static void warp_plane(const avk_warp_desc *op, tile t, int64_t c, const footing *f) {
+    const avk_tensor *input = &op->input, *output = &op->output;
+    const row plane = row_of(input, t.n, c, 0),
+              next = row_of(input, t.n, avk_min(c + 1, input->shape[1] - 1), 0);
+    const int64_t pitch = input->strides[2], apart = output->strides[3];
+    const bool streams = worth_streaming(output) && apart == 1;
+    for (int64_t y = t.top; y < t.bottom; y++) {
+        const row to = streaming(row_of(output, t.n, c, y), streams);
+        for (int64_t x = t.left; x < t.right; x += LANES, f++) {
+            vec values[CORNERS], sum = splat(0);
+            prefetch_samples(next, f);
+            read_footing(values, plane, pitch, f);
+            UNROLLED(k, CORNERS) sum = vfma(values[k], f->at.shares[k].all, sum);
+            put_strided(to, apart, x, t.right,
+                        f->is_plain ? sum : pick(f->is_visible, sum, f->otherwise));
         }
+    }
+}
+
+static void do_tiles(const void *argument, int64_t begin, int64_t end, int thread) {
+    const job *j = argument;
+    const avk_warp_desc op = *j->op;
+    footing *footings = scratch_of(j->workspace, &j->tiles, thread);
+    for (int64_t item = begin; item < end; item++) {
+        int64_t rest = item;
+        const int64_t channels = op.input.shape[1],
+                      first = split(&rest, avk_ceil_div(channels, j->planes)) * j->planes;
+        const tile t = tile_at(&op.input, rest);
+        find_footings(footings, &op.input, &op.flow, t, op.padding == AVK_PADDING_BORDER);
+        for (int64_t c = first; c < avk_min(first + j->planes, channels); c++)
+            warp_plane(&op, t, c, footings);
     }
 }
 
@@ -52,18 +71,36 @@ static void do_channels_last(const void *desc, pixels p) {
     }
 }
 
-static void forward(const avk_call *call) {
+/* Without tiles where the channels are last. */
+static job job_of(const avk_call *call) {
     const avk_warp_desc *op = call->desc;
-    const int64_t *shape = op->input.shape;
-    if (shape[1] >= QUAD && op->input.strides[1] == 1 && op->output.strides[1] == 1)
-        for_each_vector(call, &op->output, 1, do_channels_last);
+    const bool are_last =
+        op->input.shape[1] >= QUAD && op->input.strides[1] == 1 && op->output.strides[1] == 1;
+    if (are_last) return (job){op};
+    job j = {op, cut_tiles(&op->input, 0), .workspace = call->workspace};
+    j.planes = rows_per_item(call, j.tiles.items, op->input.shape[1], LEAST_PLANES, INT32_MAX);
+    j.tiles.items *= avk_ceil_div(op->input.shape[1], j.planes);
+    return j;
+}
+
+static void forward(const avk_call *call) {
+    const job j = job_of(call);
+    if (j.tiles.items)
+        avk_parallel_for(call, j.tiles.items,
+                         ELEMENT_COST * avk_element_count(&j.op->input) / j.tiles.items, do_tiles,
+                         &j);
     else
-        avk_parallel_for(call, shape[0] * avk_ceil_div(shape[1], PLANES) * shape[2],
-                         ELEMENT_COST * PLANES * avk_round_up(shape[3], LANES), do_plane_rows, op);
+        for_each_vector(call, &j.op->output, 1, do_channels_last);
+}
+
+static size_t workspace(const avk_call *call) {
+    const job j = job_of(call);
+    return workspace_of(call, &j.tiles);
 }
 
 static bool accepts(const avk_call *call) {
     return fits_image(&((const avk_warp_desc *)call->desc)->input);
 }
 
-DEFINE_KERNEL_FOR(AVK_ANY_STRIDES, warp, forward, AVK_KEEP_SUBNORMALS, .accepts = accepts);
+DEFINE_KERNEL_FOR(AVK_ANY_STRIDES, warp, forward, AVK_KEEP_SUBNORMALS, .accepts = accepts,
+                  .workspace = workspace);
