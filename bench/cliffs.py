@@ -30,7 +30,8 @@ VALUES = {
 
 
 def changes(problem: cases.Problem) -> Iterator[str]:
-    settings, first = cases.settings(problem), problem["inputs"][0]["name"]
+    settings, is_forward = cases.settings(problem), problem["own op"] == problem["op"]
+    first = problem["inputs"][0]["name"] if is_forward else "grad_output"
     yield from (f"{first}.scale={scale}" for scale in ("1e-40", "nan"))
     yield from (change for key, tried in VALUES.items() if key in settings for change in tried)
     for one, other in ("HW", "WH", "TC"):

@@ -10,14 +10,7 @@ import chart
 
 ROOT = pathlib.Path(__file__).resolve().parents[1]
 PAGES = (ROOT / "README.md", ROOT / "docs" / "performance.md")
-HEADLINES = (
-    "RIFE 4.26, ComfyUI",
-    "FILM, ComfyUI",
-    "IFRNet-S",
-    "AMT-S",
-    "RAFT large",
-    "DAC decoder",
-)
+HEADLINES = ("RIFE 4.26", "FILM", "IFRNet", "AMT", "RAFT", "DAC")  # the first model of each name
 
 Row = dict[str, Any]
 
@@ -27,7 +20,9 @@ def load(name: str) -> list[Row]:
 
 
 def figure(value: float | None) -> str:
-    return "" if value is None else f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+    if value is None:
+        return "\N{EN DASH}"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -46,7 +41,7 @@ def kernels(name: str, unit: float) -> str:
         ["case", "floor", "avkern", "\N{MULTIPLICATION SIGN} floor"]
         + [chart.SERIES[peer][0] for peer in peers],
         (
-            [label(row["case"], row["dtype"]), figure(row["floor"] / unit)]
+            [label(row["case"], row["dtype"]) + " \N{DAGGER}" * ("release" in row), figure(row["floor"] / unit)]
             + [f"**{figure(row['avkern'] / unit)}**", f"{row['avkern'] / row['floor']:.2f}"]
             + [figure(row[peer] / unit) if peer in row else "" for peer in peers]
             for row in rows
@@ -55,13 +50,18 @@ def kernels(name: str, unit: float) -> str:
 
 
 def models(name: str, keys: dict[str, str], only: Sequence[str] = ()) -> str:
+    found = load(name)
+    chosen = [next(x["model"] for x in found if x["model"].startswith(start)) for start in only]
     forms: dict[str, list[Row]] = {}
-    for row in load(name):
-        if not only or row["model"] in only:
+    for row in found:
+        if not only or row["model"] in chosen:
             forms.setdefault(label(row["model"], row["dtype"]), []).append(row)
 
     def cell(rows: list[Row], key: str) -> str:
-        return " \N{RIGHTWARDS ARROW} ".join(figure(row[key]) for row in rows if row.get(key))
+        values = [row.get(key) for row in rows]
+        while values and values[-1] is None:
+            values.pop()
+        return " \N{RIGHTWARDS ARROW} ".join(map(figure, values))
 
     cells = ([model, *(cell(rows, key) for key in keys)] for model, rows in forms.items())
     return table(["model", *keys.values()], cells)
@@ -70,12 +70,13 @@ def models(name: str, keys: dict[str, str], only: Sequence[str] = ()) -> str:
 def devices() -> str:
     times: dict[str, dict[str, float]] = {}
     for row in load("h200-devices"):
-        times.setdefault(label(row["case"], row["dtype"]), {})[row["device"]] = row["microseconds"]
-    pairs = ((case, found["cuda:0"], found["opencl:0"]) for case, found in times.items())
+        backend = row["device"].partition(":")[0]
+        times.setdefault(label(row["case"], row["dtype"]), {})[backend] = row["microseconds"]
+    pairs = ((case, found["cuda"], found["opencl"]) for case, found in times.items())
     return table(
-        ["case", "CUDA, as sm_75", "OpenCL", "ratio"],
+        ["case", "OpenCL", "\N{MULTIPLICATION SIGN} CUDA"],
         (
-            [case, figure(cuda), figure(opencl), f"{opencl / cuda:.2f}"]
+            [case, figure(opencl), f"{opencl / cuda:.2f}"]
             for case, cuda, opencl in pairs
         ),
     )

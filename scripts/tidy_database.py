@@ -25,6 +25,12 @@ def cuda_command(words: list[str], file: str) -> list[str]:
     return ["clang++", *language, "-Wno-unknown-cuda-version", *flags, file]
 
 
+def repeats(file: str, words: list[str]) -> bool:
+    """An op's kernels are one text for every instruction set. vector/ brings in each set's header."""
+    sets = {word.partition("=")[2] for word in words if word.startswith("-DAVK_ISA=")}
+    return "/ops/" in file and bool(sets & {"scalar", "avx2"})
+
+
 def main(build: pathlib.Path) -> None:
     root = pathlib.Path.cwd()
     commands: list[tuple[str, list[str]]] = []
@@ -32,6 +38,7 @@ def main(build: pathlib.Path) -> None:
         file, words = entry["file"], shlex.split(entry["command"])
         file = str((build / file).resolve())
         commands.append((file, cuda_command(words, file) if file.endswith(".cu") else words))
+    commands = [(file, words) for file, words in commands if not repeats(file, words)]
     built = {file for file, _ in commands}
     listing = subprocess.check_output(["git", "ls-files", "*.c", "*.cu"], text=True)
     files = []
