@@ -184,7 +184,8 @@ def main() -> None:
     results = []
     for row in ROWS:
         try:
-            if re.search(args.only, row.name):
+            is_repeat = args.device != "cuda" and any(x["model"] == row.name for x, _ in results)
+            if re.search(args.only, row.name) and not is_repeat:  # a CPU has float32 alone
                 results += time_row(row, args)
         except ModuleNotFoundError as error:
             print(f"{row.name:22}skipped: {error}")
