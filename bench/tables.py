@@ -41,7 +41,10 @@ def kernels(name: str, unit: float) -> str:
         ["case", "floor", "avkern", "\N{MULTIPLICATION SIGN} floor"]
         + [chart.SERIES[peer][0] for peer in peers],
         (
-            [label(row["case"], row["dtype"]) + " \N{DAGGER}" * ("release" in row), figure(row["floor"] / unit)]
+            [
+                label(row["case"], row["dtype"]) + " \N{DAGGER}" * ("release" in row),
+                figure(row["floor"] / unit),
+            ]
             + [f"**{figure(row['avkern'] / unit)}**", f"{row['avkern'] / row['floor']:.2f}"]
             + [figure(row[peer] / unit) if peer in row else "" for peer in peers]
             for row in rows
@@ -75,10 +78,7 @@ def devices() -> str:
     pairs = ((case, found["cuda"], found["opencl"]) for case, found in times.items())
     return table(
         ["case", "OpenCL", "\N{MULTIPLICATION SIGN} CUDA"],
-        (
-            [case, figure(opencl), f"{opencl / cuda:.2f}"]
-            for case, cuda, opencl in pairs
-        ),
+        ([case, figure(opencl), f"{opencl / cuda:.2f}"] for case, cuda, opencl in pairs),
     )
 
 

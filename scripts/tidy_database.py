@@ -26,7 +26,7 @@ def cuda_command(words: list[str], file: str) -> list[str]:
 
 
 def repeats(file: str, words: list[str]) -> bool:
-    """An op's kernels are one text for every instruction set. vector/ brings in each set's header."""
+    """An op's kernels are one text for every instruction set; vector/ has each set's header."""
     sets = {word.partition("=")[2] for word in words if word.startswith("-DAVK_ISA=")}
     return "/ops/" in file and bool(sets & {"scalar", "avx2"})
 
