@@ -25,6 +25,7 @@ INLINE void read_cells(vec *to, int64_t step, int depth, row first, int64_t apar
 }
 
 INLINE void write_cells(row first, int64_t apart, int depth, const vec *from, int64_t step) {
+    if (depth != QUAD && depth != LINE) __builtin_unreachable();
     _Alignas(vec) float cells[LANES * LINE];
     vec channels[LINE];
     UNROLLED(c, depth) channels[c] = from[c * step];
@@ -109,7 +110,9 @@ static void stream_pixels(const channel_rows *r, int64_t x, const vec *from, int
     channel_rows staged = *r;
     staged.first = (row){(char *)joined, AVK_FLOAT32};
     write_pixels(&staged, 0, from, step);
-    write_row(advanced(r->first, x * r->apart), r->count * LANES, joined, 1);
+    const row to = advanced(r->first, x * r->apart);
+    // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): `joined` was written through `staged`
+    for (int64_t v = 0; v < r->count; v++) put(to, v * LANES, joined[v]);
 }
 
 void write_channels(const channel_rows *r, int64_t x, int64_t columns, const vec *from, steps by) {

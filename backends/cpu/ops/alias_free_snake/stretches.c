@@ -51,13 +51,19 @@ static piece piece_at(const plan *p, int64_t n, int64_t c, int64_t begin) {
         n, c, count, begin, end, avk_max(begin - MARGIN, 0), avk_min(end + MARGIN, shape[2])};
 }
 
-static row row_in(const plan *p, int index, const piece *at, int64_t c, vec *scratch) {
+/* The rows of a staged operand. Without such an operand there is no scratch memory. */
+static vec *staging(const plan *p, int index, int thread) {
+    return (vec *)scratch_of(p->scratch, &p->tiling, thread) + index * LINE * PITCH;
+}
+
+static row row_in(const plan *p, int index, const piece *at, int64_t c, int thread) {
     if (!operand_of(p->walk, index)) index = INPUT;
-    if (p->staged[index]) return (row){(char *)(scratch + (index * LINE + c) * PITCH), AVK_FLOAT32};
+    if (p->staged[index])
+        return (row){(char *)(staging(p, index, thread) + c * PITCH), AVK_FLOAT32};
     return advanced(row_of(operand_of(p->walk, index), at->n, at->c + c, 0), at->first);
 }
 
-static void do_piece(const plan *p, const piece *at, const piece *next, vec *scratch) {
+static void do_piece(const plan *p, const piece *at, const piece *next, int thread) {
     const int64_t length = at->last - at->first, begin = at->begin - at->first;
     const steps by = {PITCH, 1};
     lookahead ahead;
@@ -66,8 +72,7 @@ static void do_piece(const plan *p, const piece *at, const piece *next, vec *scr
         const avk_tensor *t = p->staged[i];
         if (!t) continue;
         const channel_rows rows = at_most(channel_rows_of(t, at->n, at->c, 0), LINE);
-        read_channels(scratch + i * LINE * PITCH, by, avk_ceil_div(length, LANES), &rows,
-                      at->first);
+        read_channels(staging(p, i, thread), by, avk_ceil_div(length, LANES), &rows, at->first);
         if (next)
             expect(&ahead, t, row_of(t, next->n, next->c, 0), next->first, next->last - next->first,
                    next->count);
@@ -75,9 +80,9 @@ static void do_piece(const plan *p, const piece *at, const piece *next, vec *scr
     pace(&ahead, at->count * (PIECE / BLOCK));
     const int64_t row_number = at->n * p->walk->input->shape[1] + at->c;
     for (int64_t c = 0; c < at->count; c++) {
-        const stretch s = {row_in(p, INPUT, at, c, scratch),
-                           row_in(p, GRAD, at, c, scratch),
-                           row_in(p, OUTPUT, at, c, scratch),
+        const stretch s = {row_in(p, INPUT, at, c, thread),
+                           row_in(p, GRAD, at, c, thread),
+                           row_in(p, OUTPUT, at, c, thread),
                            length,
                            begin,
                            at->end - at->first,
@@ -91,13 +96,12 @@ static void do_piece(const plan *p, const piece *at, const piece *next, vec *scr
     const channel_rows rows = streaming_rows(
         at_most(channel_rows_of(output, at->n, at->c, 0), LINE), worth_streaming(output));
     write_channels(&rows, at->begin, at->end - at->begin,
-                   scratch + OUTPUT * LINE * PITCH + begin / LANES, by);
+                   staging(p, OUTPUT, thread) + begin / LANES, by);
 }
 
 static void do_items(const void *argument, int64_t begin, int64_t end, int thread) {
     const plan *p = argument;
     const int64_t *shape = p->walk->input->shape;
-    vec *scratch = p->tiling.floats ? scratch_of(p->scratch, &p->tiling, thread) : NULL;
     for (int64_t item = begin; item < end; item++) {
         int64_t n = item;
         const int64_t first_t = split(&n, p->segments) * SEGMENT;
@@ -107,7 +111,7 @@ static void do_items(const void *argument, int64_t begin, int64_t end, int threa
         for (piece at = piece_at(p, n, first_c, first_t), next; at.begin < end_t; at = next) {
             next = at.c + at.count < end_c ? piece_at(p, n, at.c + at.count, at.begin)
                                            : piece_at(p, n, first_c, at.end);
-            do_piece(p, &at, next.begin < shape[2] ? &next : NULL, scratch);
+            do_piece(p, &at, next.begin < shape[2] ? &next : NULL, thread);
         }
     }
 }

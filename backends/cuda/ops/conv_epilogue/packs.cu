@@ -66,7 +66,8 @@ struct Problem {
 
 template <typename T, typename P, int PACK>
 __global__ void __launch_bounds__(THREADS) conv_epilogue_packs(Problem<T, P> p) {
-    const auto index = [](int i) { return (blockIdx.x * EACH + i) * THREADS + threadIdx.x; };
+    const unsigned block = blockIdx.x, thread = threadIdx.x;
+    const auto index = [=](int i) { return (block * EACH + i) * THREADS + thread; };
     Pack<T, PACK> inputs[EACH], skips[EACH] = {};
     T *outputs[EACH];
     unsigned channels[EACH] = {};
