@@ -49,11 +49,12 @@ need_macos() {
     need_python 'ziglang==0.15.*'
 }
 
-# Each setting prevents an abort: wbemprox in `platform`, ucrtbase in NumPy, KMP_AFFINITY in PyTorch.
+# Each setting prevents an abort: wbemprox in `platform`, ucrtbase in NumPy, KMP_AFFINITY in PyTorch,
+# and the C++ runtime where a backward pass raises.
 need_wine() {
     need_packages wine wine64
     export WINEPREFIX=$cache/wine WINEDEBUG=-all KMP_AFFINITY=disabled LC_ALL=C.UTF-8
-    export WINEDLLOVERRIDES="mscoree,mshtml,winedbg.exe,wbemprox=d;ucrtbase=n,b"
+    export WINEDLLOVERRIDES="mscoree,mshtml,winedbg.exe,wbemprox=d;ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n,b"
     [ -d "$WINEPREFIX" ] || { in_wine wineboot -i && in_wine winecfg -v win10; } >/dev/null
 }
 
