@@ -72,7 +72,7 @@ def main() -> None:
         "--title", default="Time as a multiple of the hardware's floor (lower is better)"
     )
     args = parser.parse_args()
-    args.chart.write_text(draw(json.loads(args.rows.read_text()), args.title))
+    args.chart.write_text(draw(json.loads(args.rows.read_text()), args.title), "utf-8")
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
     torch.set_grad_enabled(False)
     recipe: dict[str, Any] = {}
-    page = (cases.ROOT / "docs" / "streaming.md").read_text()
+    page = (cases.ROOT / "docs" / "streaming.md").read_text("utf-8")
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], recipe)
     model, shape = decoders.bigvgan(frames=4000)
     model, mel = model.cuda().bfloat16(), torch.randn(shape).cuda().bfloat16()

@@ -116,7 +116,7 @@ def main() -> None:
     for page in PAGES:
         page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")
     title = "Time as a multiple of an H200's floor (lower is better)"
-    (ROOT / "docs" / "performance.svg").write_text(chart.draw(load("h200-kernels"), title))
+    (ROOT / "docs" / "performance.svg").write_text(chart.draw(load("h200-kernels"), title), "utf-8")
 
 
 if __name__ == "__main__":

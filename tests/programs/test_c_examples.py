@@ -11,7 +11,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCKS = [
     pytest.param(code, id=f"{page.stem}-{number}")
     for page in PAGES
-    for number, code in enumerate(re.findall(r"^```c\n(.*?)^```", page.read_text(), re.S | re.M))
+    for number, code in enumerate(
+        re.findall(r"^```c\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+    )
 ]
 
 

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import shutil
+import sys
 
 import pytest
 
@@ -65,6 +67,9 @@ def test_one_graph_serves_every_size(problem, device):
 
 
 def test_inductor_trains_a_chain_of_ops(device):
+    if sys.platform == "win32" and not shutil.which("cl"):
+        pytest.skip("Inductor needs Microsoft's compiler")
+
     def model(x, ver, hor, alpha):
         frame = avkern.sepconv(x.sin(), ver.softmax(1), hor.detach())
         frame = avkern.balance(frame.transpose(1, 2) * 2, *LIMITS, 2)
@@ -143,10 +148,11 @@ def test_export_with_a_dynamic_batch(problem, device, strict):
 
 def test_a_saved_program_loads_in_another_process(tmp_path):
     tensors, path = SNAKE.tensors(), tmp_path / "snake.pt2"
-    torch.export.save(torch.export.export(Module(SNAKE.function), (tensors,)), path)
+    with path.open("wb") as file:  # on Windows, PyTorch cannot open a path outside ASCII
+        torch.export.save(torch.export.export(Module(SNAKE.function), (tensors,)), file)
     output = fresh.run(f"""
         import avkern.torch, torch
-        program = torch.export.load({str(path)!r})
+        program = torch.export.load(open({str(path)!r}, "rb"))
         print(program.module()(*program.example_inputs[0]).sum().item())
     """)
     assert float(output.split()[-1]) == pytest.approx(SNAKE.function(*tensors).sum().item())

@@ -71,6 +71,7 @@ def test_training_follows_the_unpatched_loss_curve(device):
 
 
 @pytest.mark.skipif(not torch.distributed.is_available(), reason="needs torch.distributed")
+@pytest.mark.skipif(sys.platform == "win32", reason="gives Gloo the loopback by its Unix name")
 def test_ddp_under_torchrun_gives_the_gradients_of_one_process(tmp_path):
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))

@@ -16,7 +16,7 @@ from avkern.patching._replace import PROOF
 from small_models import AliasFree, Down, Snake, Up, assert_near, gradients, graph_nodes
 
 CHANNELS = 3
-STREAMING = (Path(__file__).parents[2] / "docs" / "streaming.md").read_text()
+STREAMING = (Path(__file__).parents[2] / "docs" / "streaming.md").read_text("utf-8")
 FOLDED = "snake and conv_epilogue"
 
 

@@ -41,7 +41,10 @@ def test_four_processes_import_a_read_only_installation(tmp_path):
         return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
 
     shutil.copytree(
-        fresh.PACKAGE, tmp_path / "avkern", ignore=shutil.ignore_patterns("__pycache__")
+        fresh.PACKAGE,
+        tmp_path / "avkern",
+        ignore=shutil.ignore_patterns("__pycache__"),
+        copy_function=shutil.copyfile,  # the default needs CopyFile2, which Wine 8 lacks
     )
     for path in files():
         path.chmod(0o555)
