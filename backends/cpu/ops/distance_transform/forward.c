@@ -2,10 +2,11 @@
  *
  * The minimum separates: first along each row, then along each column, both by the lower envelope
  * of parabolas. That walk is scalar, and in double so that it picks the right parabola at any size;
- * it skips unset pixels, which can never beat the cap. Columns are done a cache line at a time. */
+ * it skips unset pixels, which can never beat the cap. Columns are done a cache line at a time.
+ * Where all their pixels are near set ones, vectors search outwards from each row instead. */
 #include "backends/cpu/vector/kernel.h"
 
-enum { STRIP = CACHE_LINE / sizeof(float), COST_PER_PIXEL = 20 };
+enum { STRIP = CACHE_LINE / sizeof(float), COST_PER_PIXEL = 20, FARTHEST = 4 * LANES };
 
 typedef struct parabola {
     double centre, base; /* its height is base + x (x - 2 centre) */
@@ -84,21 +85,42 @@ static void do_rows(const void *argument, int64_t begin, int64_t end, int thread
     }
 }
 
+/* Writes LANES columns' distances. It gives up at the first that is over FARTHEST. */
+static bool search_outwards(const job *j, int64_t n, int64_t left, const float *squares) {
+    for (int64_t y = 0; y < j->height; y++) {
+        const mask exists = below(lane_numbers(), splat((float)(j->width - left)));
+        vec least = pick(exists, load(squares + y * STRIP), splat(0));
+        /* A row that stands in for one beyond the image is nearer, and has been counted. */
+        for (int64_t away = 1; lanes_of(below(splat((float)(away * away)), least));) {
+            if (away > FARTHEST) return false;
+            UNROLLED(i, 4) {
+                const vec above = load(squares + avk_max(y - away, 0) * STRIP);
+                const vec under = load(squares + avk_min(y + away, j->height - 1) * STRIP);
+                least = vmin(vmin(above, under) + (float)(away * away), least);
+                away++;
+            }
+        }
+        put_until(row_of(&j->op->output, n, y, 0), left, j->width, vsqrt(least));
+    }
+    return true;
+}
+
 /* Every distance depends on every pixel, so one NaN makes its whole image NaN. */
 static void do_strips(const void *argument, int64_t begin, int64_t end, int thread) {
     const job *j = argument;
     for (int64_t item = begin; item < end; item++) {
         const int64_t n = item / j->strips, left = item % j->strips * STRIP;
-        const int64_t columns = avk_min(STRIP, j->width - left);
         const bool has_nan = memchr(j->row_has_nan + n * j->height, true, (size_t)j->height);
-        float *strip = strip_of(j, n, item % j->strips);
-        for (int64_t x = 0; x < columns; x++)
-            lower_envelope(strip + x, j->height, STRIP, j->cap,
-                           scratch_of(j->scratch, &j->tiling, thread));
-        for (int64_t y = 0; y < j->height; y++)
-            for (int64_t x = 0; x < columns; x += LANES)
-                put_until(row_of(&j->op->output, n, y, 0), left + x, j->width,
-                          has_nan ? splat(NAN) : vsqrt(load(strip + y * STRIP + x)));
+        for (int64_t x = left; x < avk_min(left + STRIP, j->width); x += LANES) {
+            float *squares = strip_of(j, n, item % j->strips) + (x - left);
+            if (!has_nan && search_outwards(j, n, x, squares)) continue;
+            for (int64_t lane = 0; lane < avk_min(j->width - x, LANES); lane++)
+                lower_envelope(squares + lane, j->height, STRIP, j->cap,
+                               scratch_of(j->scratch, &j->tiling, thread));
+            for (int64_t y = 0; y < j->height; y++)
+                put_until(row_of(&j->op->output, n, y, 0), x, j->width,
+                          has_nan ? splat(NAN) : vsqrt(load(squares + y * STRIP)));
+        }
     }
 }
 
