@@ -22,8 +22,10 @@ class Packing:
         self._starts: dict[str, int] = {}
         self._size = 0  # of the joined weights; a zero follows them
         self._pieces: list[torch.Tensor] = []
-        self._views: list[tuple[Sequence[int], Sequence[int], int]] = []
-        self._length = 0
+        self._filters: list[tuple[Sequence[int], Sequence[int], int]] = []
+        self._vectors: list[torch.Tensor] = []  # they follow the filters
+        self._vector_sizes: list[int] = []
+        self._length = 0  # of the filters
         self._indices: dict[torch.device, torch.Tensor] = {}
 
     def places(self, name: str) -> torch.Tensor:
@@ -43,22 +45,22 @@ class Packing:
 
     def add(self, places: torch.Tensor) -> int:
         """Returns the tensor's position in what `unpack` gives. Filters get their channels last."""
-        stored = (
-            places.movedim(1, -1).clone(memory_format=torch.contiguous_format)
-            if places.ndim == 4
-            else places
-        )
-        strides = (stored.movedim(-1, 1) if places.ndim == 4 else stored).stride()
-        self._views.append((places.shape, strides, self._length))
+        if places.ndim == 1:
+            self._vectors.append(places)
+            self._vector_sizes.append(len(places))
+            return -len(self._vectors)
+        stored = places.movedim(1, -1).clone(memory_format=torch.contiguous_format)
+        self._filters.append((places.shape, stored.movedim(-1, 1).stride(), self._length))
         self._pieces.append(
             torch.nn.functional.pad(stored.flatten(), (0, -stored.numel() % _ALIGNMENT), value=-1)
         )
         self._length += len(self._pieces[-1])
-        return len(self._views) - 1
+        return len(self._filters) - 1
 
     def finish(self) -> None:
-        index = torch.cat(self._pieces)
+        index = torch.cat(self._pieces + self._vectors)
         self._pieces.clear()
+        self._vectors.clear()
         self._indices[index.device] = index.masked_fill_(index < 0, self._size)
 
     def join(self, weights: Weights) -> torch.Tensor:
@@ -69,4 +71,6 @@ class Packing:
         if joined.device not in self._indices:
             self._indices[joined.device] = self._indices[torch.device("cpu")].to(joined.device)
         gathered = joined.index_select(0, self._indices[joined.device]).to(dtype)
-        return [gathered.as_strided(*view) for view in self._views]
+        # One split costs the host far less than a view for each vector does.
+        vectors = gathered[self._length :].split_with_sizes(self._vector_sizes)
+        return [*[gathered.as_strided(*view) for view in self._filters], *reversed(vectors)]
