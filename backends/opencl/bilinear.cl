@@ -29,11 +29,11 @@ INLINE axis warped_axis(int origin, float offset, int size, bool clamps) {
 // Pixel `at` of a resize from `from` pixels to `to`, with half-pixel centres. Its position is a
 // ratio of integers, which float32 would round by a ten-thousandth of a pixel.
 INLINE axis resized_axis(int at, long from, long to) {
-    long first = max((2 * (long)at + 1) * from - to, 0L);
-    const long rest = divmod(&first, 2 * to);
+    long scaled = max((2 * (long)at + 1) * from - to, 0L);
+    const item_offset rest = divmod(&scaled, 2 * to), first = scaled, whole = 2 * to;
     const bool is_one = rest == 0 || first == from - 1;
     const axis a = {(int2)((int)first, (int)first + !is_one),
-                    is_one ? (float2)(1, 0) : (float2)(2 * to - rest, rest) / (float)(2 * to),
+                    is_one ? (float2)(1, 0) : (float2)(whole - rest, rest) * (1 / (float)whole),
                     (int2)0};
     return a;
 }
@@ -52,7 +52,11 @@ typedef struct {
 
 // Where pixel (y, x) looks, by channels `first` and `first` + 1 of a flow.
 INLINE sample warped_sample(TENSOR(flow), long n, int first, int y, int x, bool clamps) {
-    const float right = GET_ANY(flow, n, first, y, x), down = GET_ANY(flow, n, first + 1, y, x);
+#define FLOW_AS(type)                                                                              \
+    (float2)(GET_AS(type, flow, n, first, y, x), GET_AS(type, flow, n, first + 1, y, x))
+    const float2 motion =
+        PARAMETER_TYPE(flow) == AVK_FLOAT32 ? FLOW_AS(AVK_FLOAT32) : FLOW_AS(DTYPE);
+    const float right = motion.x, down = motion.y;
     const bool is_nan = isnan(right) || isnan(down);
     sample s = {warped_axis(y, down, flow.shape[2], clamps),
                 warped_axis(x, right, flow.shape[3], clamps), !is_nan, is_nan ? NAN : 0};
@@ -68,17 +72,20 @@ INLINE sample resized_sample(layout from, long height, long width, int y, int x)
     return s;
 }
 
+INLINE sample exact_sample(int y, int x) {
+    const sample s = {
+        {(int2)y, (float2)(1, 0), (int2)0}, {(int2)x, (float2)(1, 0), (int2)0}, true, 0};
+    return s;
+}
+
 INLINE float sample_as(int dtype, TENSOR(image), long n, long c, sample s) {
     float sum = 0;
     FOR_UNROLLED(int k = 0; k < 4; k++)
-        sum += SHARE(s, k) *
-               load_as(dtype, START(image), PLACE(image, n, c, CORNER_Y(s, k), CORNER_X(s, k)));
+        sum += SHARE(s, k) * GET_AS(dtype, image, n, c, CORNER_Y(s, k), CORNER_X(s, k));
     return s.is_visible ? sum : s.otherwise;
 }
 
-// Of an image of the data type, and of a type known only at run time.
 #define SAMPLE(image, n, c, s) sample_as(DTYPE, PASS(image), n, c, s)
-#define SAMPLE_ANY(image, n, c, s) sample_as(image.dtype, PASS(image), n, c, s)
 
 // Runs what follows for `layers` items of each pixel, p, of an image.
 #define FOR_EACH_PIXEL(p, image, layers)                                                           \

@@ -263,6 +263,13 @@ bool avk_cl_has_quads(const avk_tensor *tensor) {
             avk_rows_aligned(tensor, 4 * (int)avk_dtype_size(tensor->dtype)));
 }
 
+bool avk_cl_has_channel_runs(const avk_tensor *images, int count) {
+    avk_tensor pixels = *images;
+    avk_move_dim(&pixels, 1, 3);
+    return pixels.shape[3] % count == 0 && pixels.strides[3] == 1 &&
+           avk_rows_aligned(&pixels, count * (int)avk_dtype_size(pixels.dtype));
+}
+
 /* Half of an int's range is left for tiles that reach beyond the image. */
 bool avk_cl_have_stacks(const avk_tensor *const *tensors) {
     for (const avk_tensor *t; (t = *tensors); tensors++) {

@@ -102,6 +102,9 @@ bool avk_cl_has_quads(const avk_tensor *tensor);
 /* Whether the batch items of these tensors, up to a null one, fit tensor.cl's `stack`. */
 bool avk_cl_have_stacks(const avk_tensor *const *tensors);
 
+/* Whether each pixel's channels are whole, aligned runs of `count` elements. */
+bool avk_cl_has_channel_runs(const avk_tensor *images, int count);
+
 /* The items that take `layers` planes of each of a tensor's images, with tensor.cl's find_pixel. */
 int64_t avk_cl_block_items(const avk_tensor *images, int64_t layers);
 

@@ -12,10 +12,9 @@ INLINE int unit_of(float largest, int digits) {
 #define SUMS TENSOR(sums), int pass, int digits
 #define PASS_SUMS PASS(sums), pass, digits
 
-INLINE void add_to_sum(SUMS, long n, long c, int y, int x, float term) {
+INLINE void add_to_sum(SUMS, long n, long c, int y, long x, float term) {
     if (term == 0) return;
-    __global uint *words =
-        AT_AS(uint, sums, n, c, y, (long)x * (pass == SCATTER_ADD ? 1 : FIXED_WORDS));
+    __global uint *words = AT_AS(uint, sums, n, c, y, x * (pass == SCATTER_ADD ? 1 : FIXED_WORDS));
     if (pass == SCATTER_ADD) {
         add_atomically((__global float *)words, term);
     } else if (pass == SCATTER_FIND_LARGEST) {
@@ -28,7 +27,14 @@ INLINE void add_to_sum(SUMS, long n, long c, int y, int x, float term) {
 }
 
 __kernel void clear_sums(TENSOR(sums)) {
-    FOR_EACH_ITEM(item, element_count(sums)) AT_AS(uint, sums, 0, 0, 0, 0)[item] = 0;
+    __global uint *words = AT_AS(uint, sums, 0, 0, 0, 0);
+    const long count = element_count(sums);
+    FOR_EACH_ITEM(item, CEIL_DIV(count, 4)) {
+        if (4 * item + 4 <= count)
+            ((__global uint4 *)words)[item] = 0;
+        else
+            for (long at = 4 * item; at < count; at++) words[at] = 0;
+    }
 }
 
 __kernel void round_sums(SUMS, TENSOR(out)) {

@@ -22,14 +22,31 @@ typedef struct {
 #define PASS(name) name##_buffer, name
 #define PRESENT(name) (name.dtype != 0)
 #define START(name) (name##_buffer + name.offset)
-#define PLACE(name, a, b, c, d)                                                                    \
-    ((a) * name.stride[0] + (b) * name.stride[1] + (c) * name.stride[2] + (d) * name.stride[3])
+
+// An offset within a batch item (see compact.h).
+#ifdef COMPACT
+typedef int item_offset;
+#else
+typedef long item_offset;
+#endif
+
+#define IN_ITEM(name, b, c, d)                                                                     \
+    ((item_offset)(b) * (item_offset)name.stride[1] +                                              \
+     ((item_offset)(c) * (item_offset)name.stride[2] +                                             \
+      (item_offset)(d) * (item_offset)name.stride[3]))
+#define PLACE(name, a, b, c, d) ((a) * name.stride[0] + IN_ITEM(name, b, c, d))
 
 // An element's address, in a tensor of the data type or of `type`. It is summed in bytes, or a
 // compiler merges later int offsets into this 64-bit sum.
 #define AT(name, a, b, c, d) AT_AS(T, name, a, b, c, d)
+#ifdef COMPACT
+#define AT_AS(type, name, a, b, c, d)                                                              \
+    ((__global type *)(START(name) + (a) * name.stride[0] * (long)sizeof(type)) +                  \
+     IN_ITEM(name, b, c, d))
+#else
 #define AT_AS(type, name, a, b, c, d)                                                              \
     ((__global type *)(START(name) + PLACE(name, a, b, c, d) * (long)sizeof(type)))
+#endif
 
 // Elements of the data type, and of a type known only at run time. SET_ANY skips an absent tensor.
 #define GET(name, a, b, c, d) load(AT(name, a, b, c, d))
@@ -37,6 +54,13 @@ typedef struct {
 #define GET_ANY(name, a, b, c, d) load_as(name.dtype, START(name), PLACE(name, a, b, c, d))
 #define SET_ANY(name, a, b, c, d, value)                                                           \
     store_as(name.dtype, START(name), PLACE(name, a, b, c, d), value)
+
+// The same of a given type, and of a parameter, which is float32 or of the data type.
+#define GET_AS(dtype, name, a, b, c, d)                                                            \
+    ((dtype) == AVK_FLOAT32 ? *AT_AS(float, name, a, b, c, d)                                      \
+                            : load_as(dtype, AT_AS(ushort, name, a, b, c, d), 0))
+#define PARAMETER_TYPE(name) (name.dtype == AVK_FLOAT32 ? AVK_FLOAT32 : DTYPE)
+#define GET_PARAMETER(name, a, b, c, d) GET_AS(PARAMETER_TYPE(name), name, a, b, c, d)
 
 INLINE ushort to_bfloat16(float value) {
     const uint bits = as_uint(value);
@@ -75,16 +99,21 @@ INLINE float4 load_quad(const __global T *from) {
     return load_quad_as(DTYPE, from, 0);
 }
 
+INLINE ushort4 round_quad(float4 v) {
+#if DTYPE == AVK_FLOAT16
+    ushort4 bits;
+    vstore_half4_rte(v, 0, (half *)&bits);
+    return bits;
+#else
+    return (ushort4)(to_bfloat16(v.x), to_bfloat16(v.y), to_bfloat16(v.z), to_bfloat16(v.w));
+#endif
+}
+
 INLINE void store_quad(__global T *to, float4 v) {
 #if DTYPE == AVK_FLOAT32
     *(__global float4 *)to = v;
-#elif DTYPE == AVK_FLOAT16
-    ushort4 bits;
-    vstore_half4_rte(v, 0, (half *)&bits);
-    *(__global ushort4 *)to = bits;
 #else
-    *(__global ushort4 *)to =
-        (ushort4)(to_bfloat16(v.x), to_bfloat16(v.y), to_bfloat16(v.z), to_bfloat16(v.w));
+    *(__global ushort4 *)to = round_quad(v);
 #endif
 }
 
@@ -94,6 +123,29 @@ INLINE void unpack(float *to, float4 v) {
 
 INLINE float4 pack(const float *from) {
     return (float4)(from[0], from[1], from[2], from[3]);
+}
+
+// A pack is 16 aligned bytes.
+#define PACK (16 / (int)sizeof(T))
+
+INLINE void unpack_words(float *to, uint4 words) {
+#if DTYPE == AVK_FLOAT32
+    unpack(to, as_float4(words));
+#else
+    const ushort8 bits = as_ushort8(words);
+    const float8 values = DTYPE == AVK_FLOAT16 ? vload_half8(0, (const half *)&bits)
+                                               : as_float8(convert_uint8(bits) << 16);
+    unpack(to, values.lo), unpack(to + 4, values.hi);
+#endif
+}
+
+INLINE void store_pack(__global T *to, const float *values) {
+#if DTYPE == AVK_FLOAT32
+    store_quad(to, pack(values));
+#else
+    *(__global uint4 *)to =
+        as_uint4((ushort8)(round_quad(pack(values)), round_quad(pack(values + 4))));
+#endif
 }
 
 #define FOR_EACH_ITEM(item, count)                                                                 \
@@ -119,6 +171,12 @@ INLINE uint divmod32(uint *flat, uint size) {
     const uint index = *flat % size;
     *flat /= size;
     return index;
+}
+
+// The first element of an item that takes `each` quads of a row, `apart` quads from each other.
+// That is a power of two, and so many neighbouring items take neighbouring quads.
+INLINE long first_of_quads(long index, int apart, int each) {
+    return 4 * ((index & -apart) * each + (index & (apart - 1)));
 }
 
 // One batch item of a tensor of images, for tiled kernels. They take only tensors in which an int

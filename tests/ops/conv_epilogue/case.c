@@ -34,7 +34,7 @@ static const tagged_spec specs[] = {
     {"C=5 H=33 W=63", LARGE},
     {"C=2 H=3 W=4", OCLGRIND},
     {"slopes=1", REFUSED, .message = "set only one"},
-    {"C=64 H=272 W=480", BENCHMARK, .name = "conv epilogue", .cuda = "packs", .opencl = "general"},
+    {"C=64 H=272 W=480", BENCHMARK, .name = "conv epilogue", .cuda = "packs", .opencl = "quads"},
     {0},
 };
 

@@ -38,7 +38,7 @@ static const tagged_spec specs[] = {
     {"H=200 W=300 grey=1", THREADED},
     /* On OpenCL its workspace would be one buffer of 24 GB, which drivers refuse. */
     {"H=65 W=127", LARGE_ON_CUDA},
-    {"H=7 W=9 density=0.1 grey=1", OCLGRIND},
+    {"H=7/2 W=9/140 density=0.1 grey=1", OCLGRIND},
 
     {"N=2 H=540 W=960", BENCHMARK, .name = "distance transform", .cuda = "levels",
      .opencl = "general"},

@@ -28,7 +28,7 @@ static const tagged_spec specs[] = {
     {"C=5 H=33 W=63", LARGE},
     {"C=2 H=3 W=4 Y=2 X=5", OCLGRIND},
     {"H=1088 W=1920 Y=272 X=480", BENCHMARK, .name = "resize add", .cuda = "tiles",
-     .opencl = "general"},
+     .opencl = "compact"},
     {0},
 };
 

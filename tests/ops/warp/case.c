@@ -63,7 +63,7 @@ static bool unordered(const problem *p, const avk_operand *output) {
 
 #define FRAME "H=1088 W=1920 motion=smooth reach=8"
 #define FEATURES "H=544 W=960 motion=smooth reach=8"
-#define ON_CUDA(kernel) .cuda = (kernel), .opencl = "general"
+#define ON_CUDA(kernel) .cuda = (kernel), .opencl = "compact"
 
 static const tagged_spec specs[] = {
     {"N=2 H=11 W=36 padding=0/1", CONFORM | SMOKE},
@@ -72,6 +72,7 @@ static const tagged_spec specs[] = {
     {"W=" SMALL_EDGES " H=5/2/9 C=4/3/1/16 motion=smooth/rough/whole padding=0/0/1/1/1"},
     {"W=" WIDE_EDGES " H=3/10 C=3/8/1 motion=smooth/rough/smooth reach=2/9/30/4/1"},
     {"C=24/33/64/136/264 H=6 W=7 padding=0/1"},
+    {"C=8/24/40/72/520/7 H=6/11 W=7/35 padding=0/1 channels_last=2"},
     {"H=70/2 W=40/1030 C=5 motion=smooth reach=6"},
     {"H=35/9 W=70/17 C=3/11/3 motion=rough/smooth reach=40/9/2 padding=0/1/1"},
     {"motion=wild padding=0/1/0/1 C=3/3/8/8 H=30 W=40"},
@@ -93,13 +94,15 @@ static const tagged_spec specs[] = {
     {"C=16 H=300 W=448 motion=smooth channels_last=0/2", STREAMED},
     {"C=5 H=33 W=63", LARGE},
     {"C=5 H=3 W=4 reach=4 deterministic=0/1", OCLGRIND},
+    {"C=8 H=3 W=4 channels_last=2", OCLGRIND | FORWARD},
 
     {FRAME, BENCHMARK | FORWARD, .name = "warp frame", ON_CUDA("frames")},
     {FRAME, BENCHMARK | FORWARD, .name = "warp frame", .dtype = AVK_FLOAT16, ON_CUDA("frames")},
     {FEATURES " C=64", BENCHMARK | FORWARD, .name = "warp features", ON_CUDA("tiles")},
     {FEATURES " C=64 channels_last=2", BENCHMARK | FORWARD, .name = "warp channels last",
      .dtype = AVK_FLOAT16, ON_CUDA("tiles")},
-    {FEATURES " C=32", BENCHMARK | BACKWARD, .name = "warp d(all)", ON_CUDA("windows")},
+    {FEATURES " C=32", BENCHMARK | BACKWARD, .name = "warp d(all)", .cuda = "windows",
+     .opencl = "windows"},
     {0},
 };
 

@@ -29,7 +29,7 @@ static const tagged_spec specs[] = {
     {"C=5 H=33 W=63", LARGE},
     {"C=2 H=3 W=4 reach=4", OCLGRIND},
     {"H=1088 W=1920 motion=smooth reach=8", BENCHMARK, .name = "warp blend", .cuda = "tiles",
-     .opencl = "general"},
+     .opencl = "compact"},
     {0},
 };
 

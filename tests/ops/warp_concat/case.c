@@ -54,7 +54,7 @@ static const tagged_spec specs[] = {
     {"flow3=1", REFUSED, .message = "expected the size of image0"},
     {"flow5=1", REFUSED, .message = "image5 is absent"},
     {LEVEL " H=1088 W=1920", BENCHMARK, .name = "warp concat", .on_cpu = "H=272 W=480",
-     .cuda = "tiles", .opencl = "general"},
+     .cuda = "tiles", .opencl = "compact"},
     {0},
 };
 

@@ -50,14 +50,14 @@ INLINE float setting(PARAMETERS, long c, int k) {
 
 typedef struct {
     float up[TAPS], down[TAPS];
-    float half_turns, inverse_b, steepness; // a / pi, 1 / b and 2 a / b
+    float rate, inverse_b, steepness; // a in phase units, 1 / b and 2 a / b
 } snake;
 
 INLINE snake snake_of(const float *settings) {
     snake s;
     FOR_UNROLLED(int k = 0; k < TAPS; k++)
         s.up[k] = settings[UP + k], s.down[k] = settings[DOWN + k];
-    s.half_turns = settings[SCALE_A] * M_1_PI_F;
+    s.rate = settings[SCALE_A] * PHASE_UNIT;
     s.inverse_b = 1 / (settings[SCALE_B] + AVK_SNAKE_EPSILON);
     s.steepness = 2 * settings[SCALE_A] * s.inverse_b;
     return s;
@@ -79,7 +79,7 @@ INLINE float collect(const float *filter, const float *window) {
 
 INLINE void activate_pair(const snake *s, const float *x, float *pair) {
     FOR_UNROLLED(int odd = 0; odd < 2; odd++) {
-        const float u = spread(s->up, x, odd), sine = sine_cosine(s->half_turns * u).x;
+        const float u = spread(s->up, x, odd), sine = sine_cosine(s->rate * u).x;
         pair[odd] = u + s->inverse_b * sine * sine;
     }
 }
@@ -129,7 +129,7 @@ INLINE float2 pull_pair(const snake *s, const float *x, const float *grad, int p
         if (near_end && odd != PARITY && m == 2 * row.end - 1)
             pull += spread_beyond(s->down, window, taps, true);
         const float u = spread(s->up, x, odd);
-        const float2 wave = sine_cosine(s->half_turns * u);
+        const float2 wave = sine_cosine(s->rate * u);
         const float by_sine = pull * wave.x, by_phase = by_sine * wave.y;
         const bool inside = !near_end || (m >= 2 * row.start && m < 2 * row.end);
         pair[odd] = inside ? pull + s->steepness * by_phase : 0;

@@ -4,7 +4,7 @@
 extern const char avk_sine_cl[], avk_alias_free_snake_arithmetic_cl[],
     avk_alias_free_snake_general_cl[], avk_alias_free_snake_tiles_cl[];
 
-enum { RUN = 32 };
+enum { RUN = 32, STEPS = 6, LONGEST_RUN = 240, ITEMS_PER_UNIT = 2048 };
 enum { ITEMS = 128, ITERATIONS = 3, TILE = 4 * (ITERATIONS * ITEMS - 4), TILE_SUMS = 4 };
 
 /* Tiles may start before a row, and backward's last pairs belong to samples beyond it. */
@@ -19,7 +19,7 @@ enum { HEAD_START = 3, OVERHANG = 3 };
 #define GENERAL(causal)                                                                            \
     {.name = "alias_free_snake/general",                                                           \
      .sources = SOURCES(ARITHMETIC, avk_alias_free_snake_general_cl),                              \
-     .constants = CONSTANTS(FORM(causal), CONSTANT(RUN))}
+     .constants = CONSTANTS(FORM(causal), CONSTANT(RUN), CONSTANT(STEPS))}
 #define TILES(causal)                                                                              \
     {.name = "alias_free_snake/tiles",                                                             \
      .sources = SOURCES(ARITHMETIC, avk_alias_free_snake_tiles_cl),                                \
@@ -64,9 +64,13 @@ static avk_status forward_tiles(const avk_call *call) {
 
 static avk_status forward_general(const avk_call *call) {
     const avk_alias_free_snake_desc *op = call->desc;
-    const int64_t runs = avk_ceil_div(op->input.shape[2], RUN);
+    const int64_t filling = avk_cl_device_of(call->device)->compute_units * ITEMS_PER_UNIT;
+    const int64_t run = avk_round_up(
+        avk_min(avk_max(avk_element_count(&op->input) / filling, RUN), LONGEST_RUN), STEPS);
+    const int64_t runs = avk_ceil_div(op->input.shape[2], run);
     return avk_cl_launch_items(call, &general[op->causal], "forward", row_count(&op->input) * runs,
-                               TENSOR(op->input), PARAMETERS(op), TENSOR(op->output), LONG(runs));
+                               TENSOR(op->input), PARAMETERS(op), TENSOR(op->output), LONG(runs),
+                               INT(run));
 }
 
 const avk_cl_op avk_opencl_alias_free_snake = {

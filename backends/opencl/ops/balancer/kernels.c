@@ -3,15 +3,19 @@
 
 extern const char avk_balancer_general_cl[], avk_balancer_quads_cl[], avk_balancer_passes_cl[];
 
+enum { NUDGED = 4 };
+
 #define PASSES DEFINITION(AVK_BALANCER_EPSILON), avk_balancer_passes_cl
 
 static const avk_cl_program general = {
     .name = "balancer/general",
     .sources = SOURCES(avk_balancer_general_cl, PASSES),
+    .constants = CONSTANTS(CONSTANT(NUDGED)),
 };
 static const avk_cl_program quads = {
     .name = "balancer/quads",
     .sources = SOURCES(avk_balancer_quads_cl, PASSES),
+    .constants = CONSTANTS(CONSTANT(NUDGED)),
 };
 
 enum {
@@ -84,8 +88,10 @@ static avk_status run(const avk_call *call, const avk_cl_program *program) {
     AVK_TRY(avk_cl_launch_groups(call, program, "solve", op->input.shape[CHANNELS],
                                  TENSOR(op->input), TENSOR(p.moments), TENSOR(p.lines),
                                  STRUCT(spots), STRUCT(limits), FLOAT(op->grad_scale)));
-    return avk_cl_launch_items(call, program, "nudge", avk_element_count(&x), TENSOR(x),
-                               TENSOR(grad), TENSOR(out), TENSOR(p.lines), INT(across_channels));
+    return avk_cl_launch_items(
+        call, program, "nudge",
+        avk_element_count(&x) / x.shape[1] * avk_ceil_div(x.shape[1], NUDGED), TENSOR(x),
+        TENSOR(grad), TENSOR(out), TENSOR(p.lines), INT(across_channels));
 }
 
 static bool takes_types(const avk_call *call) {

@@ -142,20 +142,33 @@ __kernel void solve(TENSOR(x), TENSOR(moments), TENSOR(lines), long4 spots, floa
     }
 }
 
+// An item takes a unit in each of NUDGED rows.
 __kernel void nudge(TENSOR(x), TENSOR(grad), TENSOR(out), TENSOR(lines), int across_channels) {
-    const long count = element_count(x);
+    const long rows = x.shape[1], bands = CEIL_DIV(rows, NUDGED);
+    const long count = x.shape[0] * bands * x.shape[2] * x.shape[3];
     FOR_EACH_ITEM(item, count) {
         long outer = count - 1 - item;
         const long column = x.shape[3] > 1 ? divmod(&outer, x.shape[3]) : 0;
-        const long c = divmod(&outer, x.shape[2]), row = divmod(&outer, x.shape[1]);
-        const unit g = LOAD(AT(grad, outer, row, c, column));
-        const unit value = LOAD_AS(x.dtype, START(x), PLACE(x, outer, row, c, column));
-        unit line[3];
+        const long c = divmod(&outer, x.shape[2]), first = divmod(&outer, bands) * NUDGED;
+        const int last = min(rows - first, (long)NUDGED) - 1;
+        const long place = PLACE(x, outer, first, c, column);
+        unit g[NUDGED], values[NUDGED], line[3];
+        FOR_UNROLLED(int i = 0; i < NUDGED; i++)
+            g[i] = LOAD(AT(grad, outer, first, c, column) + min(i, last) * grad.stride[1]);
+#define LOAD_ROWS(dtype)                                                                           \
+    FOR_UNROLLED(int i = 0; i < NUDGED; i++)                                                       \
+    values[i] = LOAD_AS(dtype, START(x), place + min(i, last) * x.stride[1])
+        if (x.dtype == DTYPE)
+            LOAD_ROWS(DTYPE);
+        else
+            LOAD_ROWS(x.dtype);
         FOR_UNROLLED(int k = 0; k < 3; k++) {
             const __global float *all = AT_AS(float, lines, k, 0, 0, 0);
             line[k] = across_channels ? ((const __global unit *)all)[c] : (unit)all[c];
         }
-        STORE(AT(out, outer, row, c, column),
-              g + fabs(g) * (line[1] * (value - line[0]) + line[2]));
+        FOR_UNROLLED(int i = 0; i < NUDGED; i++)
+            if (i <= last)
+                STORE(AT(out, outer, first, c, column) + i * out.stride[1],
+                      g[i] + fabs(g[i]) * (line[1] * (values[i] - line[0]) + line[2]));
     }
 }

@@ -113,7 +113,7 @@ __kernel void features(TENSOR(one), LEVEL, SUMS, TENSOR(totals), TENSOR(gradient
                         const float weight = *cell_of(PASS(cells), side, at[q], cell);
                         parts[q] += weight * other, term += weight * own[q];
                     }
-                    if (PRESENT(sums)) add_to_sum(PASS_SUMS, run.n, c, y, x, term);
+                    if (PRESENT(sums)) add_to_sum(PASS_SUMS, run.n, y, x, c, term);
                 }
         }
         FOR_UNROLLED(int q = 0; q < RUN; q++)

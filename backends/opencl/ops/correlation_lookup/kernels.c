@@ -1,25 +1,39 @@
 #include <math.h>
 
+#include "backends/opencl/compact.h"
 #include "backends/opencl/scatter.h"
 #include "core/ops/correlation_lookup.h"
 
 extern const char avk_correlation_lookup_windows_cl[], avk_correlation_lookup_general_cl[],
-    avk_correlation_lookup_tiles_cl[];
+    avk_correlation_lookup_boxes_cl[], avk_correlation_lookup_tiles_cl[],
+    avk_correlation_lookup_features_cl[];
 
-enum { RUN = 8, TILE_H = 4, TILE_W = 8 };
+enum { RUN = 8, TILE_H = 4, TILE_W = 8, GROUP = 4 * TILE_H * TILE_W };
 
-static const avk_cl_program general = {
-    .name = "correlation_lookup/general",
-    .sources = SOURCES(avk_correlation_lookup_windows_cl, avk_scatter_cl,
-                       avk_correlation_lookup_general_cl),
-    .constants = CONSTANTS(CONSTANT(RUN), SCATTER_CONSTANTS),
-};
+#define BOXES avk_correlation_lookup_windows_cl, avk_correlation_lookup_boxes_cl
+
+/* The tiled kernels take their small steps from `compact`. */
+DEFINE_BOTH_PROGRAMS(correlation_lookup,
+                     SOURCES(avk_correlation_lookup_windows_cl, avk_scatter_cl,
+                             avk_correlation_lookup_general_cl),
+                     CONSTANT(RUN), SCATTER_CONSTANTS);
+
 static const avk_cl_program tiles = {
     .name = "correlation_lookup/tiles",
-    .sources = SOURCES(avk_correlation_lookup_windows_cl, avk_correlation_lookup_tiles_cl),
-    .constants = CONSTANTS(CONSTANT(TILE_H), CONSTANT(TILE_W)),
-    .group = 4 * TILE_H * TILE_W,
+    .sources = SOURCES(BOXES, avk_correlation_lookup_tiles_cl),
+    .constants = CONSTANTS(COMPACT_CONSTANT, CONSTANT(TILE_H), CONSTANT(TILE_W)),
+    .group = GROUP,
 };
+static const avk_cl_program features = {
+    .name = "correlation_lookup/features",
+    .sources = SOURCES(BOXES, avk_scatter_cl, avk_correlation_lookup_features_cl),
+    .constants = CONSTANTS(COMPACT_CONSTANT, CONSTANT(TILE_H), CONSTANT(TILE_W), SCATTER_CONSTANTS),
+    .group = GROUP,
+};
+
+static const avk_cl_program *steps(bool is_tiled) {
+    return is_tiled ? &compact : &general;
+}
 
 typedef struct lookup {
     const avk_tensor *one, *coords, *levels;
@@ -55,15 +69,21 @@ static int64_t tile_count(const avk_tensor *one) {
            avk_ceil_div(one->shape[3], TILE_W);
 }
 
-static bool fits_tiles(const avk_call *call, const lookup *l) {
-    const avk_tensor *images[AVK_LOOKUP_LEVELS + 2] = {l->one};
-    for (int depth = 0; depth < l->count; depth++) images[depth + 1] = &l->levels[depth];
-    return avk_cl_have_stacks(images) && avk_cl_fits(call, &tiles, tile_count(l->one));
+static int64_t feature_groups(const avk_tensor *one) {
+    return tile_count(one) * avk_ceil_div(one->shape[1], GROUP);
 }
 
-static bool has_channel_quads(avk_tensor image) {
-    avk_move_dim(&image, 1, 3);
-    return image.shape[3] % 4 == 0 && avk_cl_has_quads(&image);
+static bool forward_fits(const avk_call *call) {
+    const avk_correlation_lookup_desc *op = call->desc;
+    return avk_cl_is_compact(call, AVK_OP_correlation_lookup) &&
+           avk_cl_fits(call, &tiles, tile_count(&op->one));
+}
+
+static bool backward_fits(const avk_call *call) {
+    const avk_correlation_lookup_backward_desc *op = call->desc;
+    return avk_cl_is_compact(call, AVK_OP_correlation_lookup_backward) &&
+           avk_cl_fits(call, &features, feature_groups(&op->one)) &&
+           (!avk_present(&op->grad_coords) || avk_cl_fits(call, &tiles, tile_count(&op->one)));
 }
 
 static avk_status multiply(const avk_call *call, const lookup *l, int depth, bool is_tiled) {
@@ -72,7 +92,7 @@ static avk_status multiply(const avk_call *call, const lookup *l, int depth, boo
                                    TENSOR(*l->one), LEVEL(l, depth));
     return avk_cl_launch_groups(
         call, &tiles, "multiply", tile_count(l->one), TENSOR(*l->one), LEVEL(l, depth),
-        INT(has_channel_quads(*l->one) && has_channel_quads(l->levels[depth])));
+        INT(avk_cl_has_channel_runs(l->one, 4) && avk_cl_has_channel_runs(&l->levels[depth], 4)));
 }
 
 static lookup forward_of(const avk_call *call) {
@@ -85,13 +105,14 @@ static avk_status forward(const avk_call *call, bool is_tiled) {
     const lookup l = forward_of(call);
     for (int depth = 0; depth < l.count; depth++) {
         AVK_TRY(multiply(call, &l, depth, is_tiled));
-        AVK_TRY(avk_cl_launch_items(call, &general, "blend", l.queries * l.side, TENSOR(op->output),
-                                    LEVEL(&l, depth), FLOAT(l.scale)));
+        AVK_TRY(avk_cl_launch_items(call, steps(is_tiled), "blend", l.queries * l.side,
+                                    TENSOR(op->output), LEVEL(&l, depth), FLOAT(l.scale)));
     }
     return AVK_OK;
 }
 
-/* The backward's workspace: the cells, a gradient's totals as [N, H, W, C], and a level's sums. */
+/* The backward's workspace: the cells, then a gradient's totals and a level's sums, as [N, H, W,
+ * C]. */
 typedef struct plan {
     lookup lookup;
     avk_tensor totals;
@@ -107,8 +128,10 @@ static plan plan_of(const avk_call *call) {
     const size_t start = p.lookup.bytes;
     for (int depth = 0; depth < p.lookup.count; depth++) {
         size_t end = start;
-        p.scatters[depth] = avk_cl_scatter_into(call, &end, &op->grad_levels[depth],
-                                                op->deterministic, shape[2] * shape[3]);
+        avk_tensor pixels = op->grad_levels[depth];
+        if (avk_present(&pixels)) avk_move_dim(&pixels, 1, 3);
+        p.scatters[depth] =
+            avk_cl_scatter_into(call, &end, &pixels, op->deterministic, shape[2] * shape[3]);
         if (end > p.lookup.bytes) p.lookup.bytes = end;
     }
     return p;
@@ -118,22 +141,24 @@ static lookup backward_of(const avk_call *call) {
     return plan_of(call).lookup;
 }
 
-static avk_status add_features(const avk_call *call, const plan *p, int depth) {
+static avk_status add_features(const avk_call *call, const plan *p, int depth, bool is_tiled) {
     static const avk_tensor absent;
     const avk_correlation_lookup_backward_desc *op = call->desc;
     const lookup *l = &p->lookup;
     const avk_cl_scatter *s = &p->scatters[depth];
     const int64_t *shape = op->one.shape,
-                  items = shape[0] * shape[1] * shape[2] * avk_ceil_div(shape[3], RUN);
-    AVK_TRY(avk_cl_launch_items(call, &general, "weigh", avk_element_count(&l->cells),
+                  items = is_tiled ? feature_groups(&op->one) * GROUP
+                                   : shape[0] * shape[1] * shape[2] * avk_ceil_div(shape[3], RUN);
+    AVK_TRY(avk_cl_launch_items(call, steps(is_tiled), "weigh", avk_element_count(&l->cells),
                                 TENSOR(op->grad_output), LEVEL(l, depth), FLOAT(l->scale)));
-    AVK_TRY(avk_cl_clear_sums(call, &general, s));
+    AVK_TRY(avk_cl_clear_sums(call, steps(is_tiled), s));
     for (int pass = s->first_pass; pass <= s->last_pass; pass++)
         AVK_TRY(avk_cl_launch_items(
-            call, &general, "features", items, TENSOR(op->one), LEVEL(l, depth), SUMS(*s, pass),
+            call, is_tiled ? &features : &general, "features", items, TENSOR(op->one),
+            LEVEL(l, depth), SUMS(*s, pass),
             TENSOR(*(pass == s->last_pass && avk_present(&op->grad_one) ? &p->totals : &absent)),
             TENSOR(*(depth == l->count - 1 ? &op->grad_one : &absent))));
-    return avk_cl_finish_sums(call, &general, s);
+    return avk_cl_finish_sums(call, steps(is_tiled), s);
 }
 
 static avk_status backward(const avk_call *call, bool is_tiled) {
@@ -143,21 +168,18 @@ static avk_status backward(const avk_call *call, bool is_tiled) {
     const lookup *l = &p.lookup;
     for (int depth = 0; avk_present(&op->grad_coords) && depth < l->count; depth++) {
         AVK_TRY(multiply(call, l, depth, is_tiled));
-        AVK_TRY(avk_cl_launch_items(call, &general, "slopes", l->queries, TENSOR(op->grad_output),
-                                    LEVEL(l, depth), FLOAT(l->scale), TENSOR(p.totals),
+        AVK_TRY(avk_cl_launch_items(call, steps(is_tiled), "slopes", l->queries,
+                                    TENSOR(op->grad_output), LEVEL(l, depth), FLOAT(l->scale),
+                                    TENSOR(p.totals),
                                     TENSOR(*(depth == l->count - 1 ? &op->grad_coords : &absent))));
     }
     for (int depth = 0; depth < l->count; depth++)
         if (avk_present(&op->grad_one) || avk_present(&op->grad_levels[depth]))
-            AVK_TRY(add_features(call, &p, depth));
+            AVK_TRY(add_features(call, &p, depth, is_tiled));
     return AVK_OK;
 }
 
-#define DEFINE_OP(op, way)                                                                         \
-    static bool way##_fits(const avk_call *call) {                                                 \
-        const lookup l = way##_of(call);                                                           \
-        return fits_tiles(call, &l);                                                               \
-    }                                                                                              \
+#define DEFINE_OP(op, way, ...)                                                                    \
     static size_t way##_workspace(const avk_call *call) {                                          \
         return way##_of(call).bytes;                                                               \
     }                                                                                              \
@@ -176,8 +198,8 @@ static avk_status backward(const avk_call *call, bool is_tiled) {
                             .accepts = avk_cl_takes_type,                                          \
                             .workspace = way##_workspace,                                          \
                             .run = way##_general}),                                                \
-        .programs = PROGRAMS(&tiles, &general),                                                    \
+        .programs = PROGRAMS(__VA_ARGS__, &compact, &general),                                     \
     }
 
-DEFINE_OP(correlation_lookup, forward);
-DEFINE_OP(correlation_lookup_backward, backward);
+DEFINE_OP(correlation_lookup, forward, &tiles);
+DEFINE_OP(correlation_lookup_backward, backward, &tiles, &features);

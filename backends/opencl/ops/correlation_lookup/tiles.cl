@@ -1,38 +1,10 @@
-// The dots of windows.cl, as a product of a tile's queries and the pixels of a box around their
-// windows. Scattered windows get several boxes, or are multiplied cell by cell.
+// The dots of windows.cl, as a product of a tile's queries and the pixels of a box (boxes.cl).
+// Scattered windows are multiplied cell by cell.
 //
 // A group owns TILE_H x TILE_W queries, and stages DEPTH channels of them and of GROUP pixels at a
 // time. An item owns 8 queries by 4 pixels.
 
-#define QUERIES (TILE_H * TILE_W)
 #define DEPTH 16
-
-typedef struct {
-    uint members;
-    int2 low, size;
-} box;
-
-INLINE box next_box(const __local int2 *firsts, uint waiting, layout image, int side) {
-    const int2 leader = firsts[31 - clz(waiting & -waiting)];
-    int2 low = INT_MAX, high = INT_MIN;
-    uint members = 0;
-    for (int q = 0; q < QUERIES; q++)
-        if (waiting >> q & 1 && is_near(leader, firsts[q]))
-            members |= 1u << q, low = min(low, firsts[q]), high = max(high, firsts[q]);
-    low = max(low, (int2)0); // Oclgrind errs with a scalar here
-    const box b = {members, low,
-                   min(high + side + 1, (int2)((int)image.shape[3], (int)image.shape[2])) - low};
-    return b;
-}
-
-INLINE position query_of(position tile, int q) {
-    tile.y = tile.y * TILE_H + q / TILE_W, tile.x = tile.x * TILE_W + q % TILE_W;
-    return tile;
-}
-
-INLINE int2 place_of(box b, int pixel) {
-    return b.low + (int2)(pixel % b.size.x, pixel / b.size.x);
-}
 
 // Four channels of a pixel from `first` on, with zeros past the last.
 INLINE float4 load_channels(stack image, int pixel, int first, bool has_quads) {
@@ -52,10 +24,7 @@ TILED void multiply(TENSOR(one), LEVEL, int has_quads) {
     const position own = query_of(tile, item % QUERIES);
     const bool exists = own.y < height && own.x < width;
     const stack ones = STACK(one, tile.n), twos = STACK(level, tile.n);
-    if (item < QUERIES) firsts[item] = exists ? window_of(PASS_LEVEL, own).first : (int2)-256;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    uint waiting = 0;
-    for (int q = 0; q < QUERIES; q++) waiting |= (uint)meets(level, firsts[q], side) << q;
+    uint waiting = find_windows(firsts, PASS_LEVEL, tile);
 
     uint alone = 0;
     while (waiting) {

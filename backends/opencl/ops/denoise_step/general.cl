@@ -4,6 +4,6 @@ __kernel void general(OPERANDS) {
     FOR_EACH_ITEM(item, element_count(in)) {
         long n = item;
         const long x = divmod(&n, in.shape[2]), y = divmod(&n, in.shape[1]);
-        step_at(PASS_OPERANDS, n, y, x, SINGLE);
+        step_at(PASS_OPERANDS, n, y, x);
     }
 }

@@ -6,10 +6,13 @@
 extern const char avk_denoise_step_step_cl[], avk_denoise_step_quads_cl[],
     avk_denoise_step_general_cl[];
 
+enum { ITEM_BYTES = 32, ALONG_ROWS = 32 };
+
 static const avk_cl_program program = {
     .name = "denoise_step",
     .sources = SOURCES(DEFINITION(AVK_DENOISE_EPSILON), avk_denoise_step_step_cl,
                        avk_denoise_step_quads_cl, avk_denoise_step_general_cl),
+    .constants = CONSTANTS(CONSTANT(ITEM_BYTES)),
 };
 
 /* Forward and backward, as the one map that the kernels compute. */
@@ -45,13 +48,21 @@ static bool has_quads(const avk_call *call, operands o) {
            avk_cl_has_quads(o.out) && avk_cl_has_quads(o.noise_out);
 }
 
-/* An item takes `width` elements of a row. */
-static avk_status run(const avk_call *call, operands o, const char *kernel, int width) {
-    const int64_t *shape = o.in->shape;
-    return avk_cl_launch_items(
-        call, &program, kernel, shape[0] * shape[1] * avk_ceil_div(shape[2], width), TENSOR(*o.in),
-        TENSOR(*o.noise), TENSOR(*o.out), TENSOR(*o.noise_out), TENSOR(*o.batch_alpha),
-        FLOAT(1 / sqrt(o.alpha + AVK_DENOISE_EPSILON)), FLOAT(o.alpha - 1));
+#define OPERANDS(o)                                                                                \
+    TENSOR(*(o).in), TENSOR(*(o).noise), TENSOR(*(o).out), TENSOR(*(o).noise_out),                 \
+        TENSOR(*(o).batch_alpha), FLOAT(1 / sqrt((o).alpha + AVK_DENOISE_EPSILON)),                \
+        FLOAT((o).alpha - 1)
+
+static avk_status run_quads(const avk_call *call, operands o) {
+    const int64_t *shape = o.in->shape, each = ITEM_BYTES / (int64_t)avk_dtype_size(call->dtype);
+    const int apart = shape[2] < 8 * each * ALONG_ROWS ? 1 : ALONG_ROWS;
+    const int64_t per_row = avk_ceil_div(shape[2], each * apart) * apart;
+    return avk_cl_launch_items(call, &program, "quads", shape[0] * shape[1] * per_row, OPERANDS(o),
+                               LONG(per_row), INT(apart));
+}
+
+static avk_status run_general(const avk_call *call, operands o) {
+    return avk_cl_launch_items(call, &program, "general", avk_element_count(o.in), OPERANDS(o));
 }
 
 #define DEFINE_OP(op, operands_of)                                                                 \
@@ -59,10 +70,10 @@ static avk_status run(const avk_call *call, operands o, const char *kernel, int 
         return has_quads(call, operands_of(call));                                                 \
     }                                                                                              \
     static avk_status op##_quads(const avk_call *call) {                                           \
-        return run(call, operands_of(call), "quads", 4);                                           \
+        return run_quads(call, operands_of(call));                                                 \
     }                                                                                              \
     static avk_status op##_general(const avk_call *call) {                                         \
-        return run(call, operands_of(call), "general", 1);                                         \
+        return run_general(call, operands_of(call));                                               \
     }                                                                                              \
     const avk_cl_op avk_opencl_##op = {                                                            \
         .kernels =                                                                                 \

@@ -8,26 +8,18 @@
 #define PASS_OPERANDS                                                                              \
     PASS(in), PASS(noise), PASS(out), PASS(noise_out), PASS(batch_alpha), scale, noise_weight
 
-enum { SINGLE, QUAD };
-
-INLINE void put(__global T *to, float4 value, bool quad) {
-    if (quad)
-        store_quad(to, value);
-    else
-        store(to, value.x);
+// The scale, and the noise's weight.
+INLINE float2 factors_of(OPERANDS, long n) {
+    if (!PRESENT(batch_alpha)) return (float2)(scale, noise_weight);
+    const float alpha = GET_ANY(batch_alpha, n, 0, 0, 0);
+    return (float2)(1 / sqrt(alpha + AVK_DENOISE_EPSILON), alpha - 1);
 }
 
-INLINE void step_at(OPERANDS, long n, long y, long x, bool quad) {
-    if (PRESENT(batch_alpha)) {
-        const float alpha = GET_ANY(batch_alpha, n, 0, 0, 0);
-        scale = 1 / sqrt(alpha + AVK_DENOISE_EPSILON);
-        noise_weight = alpha - 1;
-    }
-    float4 value = quad ? load_quad(AT(in, n, y, x, 0)) : (float4)GET(in, n, y, x, 0);
-    if (PRESENT(noise))
-        value += noise_weight *
-                 (quad ? load_quad(AT(noise, n, y, x, 0)) : (float4)GET(noise, n, y, x, 0));
-    value *= scale;
-    if (PRESENT(out)) put(AT(out, n, y, x, 0), value, quad);
-    if (PRESENT(noise_out)) put(AT(noise_out, n, y, x, 0), value * noise_weight, quad);
+INLINE void step_at(OPERANDS, long n, long y, long x) {
+    const float2 by = factors_of(PASS_OPERANDS, n);
+    float value = GET(in, n, y, x, 0);
+    if (PRESENT(noise)) value += by.y * GET(noise, n, y, x, 0);
+    value *= by.x;
+    if (PRESENT(out)) SET(out, n, y, x, 0, value);
+    if (PRESENT(noise_out)) SET(noise_out, n, y, x, 0, value * by.y);
 }

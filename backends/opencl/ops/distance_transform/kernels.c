@@ -2,7 +2,7 @@
 
 extern const char avk_distance_transform_general_cl[];
 
-enum { RADIX = 32 };
+enum { RADIX = 32, SLICE = 128, MOST_SLICES = 256 };
 
 static const avk_cl_program program = {
     .name = "distance_transform/general",
@@ -35,10 +35,16 @@ static avk_status run_pass(const avk_call *call, const scratch *s, int pass, int
     while (spacing * RADIX < length) spacing *= RADIX;
     for (; spacing; spacing /= RADIX) {
         const int64_t count =
-            avk_element_count(&s->sources) / length * avk_ceil_div(length, spacing);
-        AVK_TRY(avk_cl_launch_items(call, &program, "level", count, TENSOR(s->squares[pass]),
-                                    TENSOR(s->squares[!pass]), TENSOR(s->sources), LONG(count),
-                                    INT(length), INT(step), INT(spacing)));
+            avk_element_count(&s->sources) / length * avk_ceil_div(length, spacing * RADIX) * RADIX;
+        int slices = 1;
+        while (slices < MOST_SLICES && (int64_t)slices * SLICE < avk_min(spacing * RADIX, length))
+            slices *= 2;
+#define LEVEL                                                                                      \
+    TENSOR(s->squares[pass]), TENSOR(s->squares[!pass]), TENSOR(s->sources), LONG(count),          \
+        INT(length), INT(step), INT(spacing)
+        AVK_TRY(slices == 1 ? avk_cl_launch_items(call, &program, "level", count, LEVEL)
+                            : avk_cl_launch_items(call, &program, "sliced_level", count * slices,
+                                                  LEVEL, INT(slices)));
     }
     return AVK_OK;
 }

@@ -81,6 +81,7 @@ INLINE void store_strips(stack to, place p, float (*values)[STRIP], int count) {
 // An item's registers. Forward adds to `by_channel` and reads `by_tap`; backward does the reverse.
 typedef struct {
     float by_tap[CHUNK][STRIP], by_channel[CHANNELS][STRIP];
+    float tap_parts[CHUNK][STRIP], channel_parts[CHANNELS][STRIP]; // of compensated sums
     float next[STRIP]; // the horizontal tap that comes next
 } held;
 
@@ -102,14 +103,26 @@ INLINE void sweep(bool backward, __local stage *tile, stack hor, place p, held *
             FOR_UNROLLED(int i = 0; i < CHUNK; i++) {
                 if (i >= rows) continue;
                 FOR_UNROLLED(int s = 0; s < STRIP; s++)
-                    if (backward)
+                    if (backward && COMPENSATED)
+                        h->tap_parts[i][s] = fma(factor[s], window[i + s], h->tap_parts[i][s]);
+                    else if (backward)
                         h->by_tap[i][s] += factor[s] * window[i + s];
                     else
                         factor[s] += h->by_tap[i][s] * window[i + s];
+                if (COMPENSATED && !backward && (i % 4 == 3 || i == rows - 1))
+                    FOR_UNROLLED(int s = 0; s < STRIP; s++) {
+                        h->channel_parts[c][s] = fma(factor[s], tap[s], h->channel_parts[c][s]);
+                        SETTLE(float, h->by_channel[c][s], h->channel_parts[c][s]);
+                        factor[s] = 0;
+                    }
             }
-            if (!backward)
+            if (!backward && !COMPENSATED)
                 FOR_UNROLLED(int s = 0; s < STRIP; s++) h->by_channel[c][s] += factor[s] * tap[s];
         }
+        if (backward && COMPENSATED)
+            FOR_UNROLLED(int i = 0; i < CHUNK; i++)
+                FOR_UNROLLED(int s = 0; s < STRIP; s++)
+                    SETTLE(float, h->by_tap[i][s], h->tap_parts[i][s]);
     }
 }
 
@@ -138,7 +151,7 @@ TILED void forward(TENSOR(in), TENSOR(ver), TENSOR(hor), TENSOR(out)) {
     const stack taps = STACK(ver, p.n);
     held h;
     FOR_UNROLLED(int c = 0; c < CHANNELS; c++)
-        FOR_UNROLLED(int s = 0; s < STRIP; s++) h.by_channel[c][s] = 0;
+        FOR_UNROLLED(int s = 0; s < STRIP; s++) h.by_channel[c][s] = h.channel_parts[c][s] = 0;
     FOR_ROLLED(int top_tap = 0; top_tap < taps.planes; top_tap += CHUNK) {
         FOR_UNROLLED(int i = 0; i < CHUNK; i++) load_strip(h.by_tap[i], taps, p, top_tap + i);
         meet(false, &tile, STACK(in, p.n), STACK(hor, p.n), p, &h, p.layer, top_tap, taps.planes,
@@ -153,7 +166,7 @@ TILED void grad_taps(TENSOR(grad), TENSOR(in), TENSOR(hor), TENSOR(out), int tur
     const stack grads = STACK(grad, p.n);
     held h;
     FOR_UNROLLED(int i = 0; i < CHUNK; i++)
-        FOR_UNROLLED(int s = 0; s < STRIP; s++) h.by_tap[i][s] = 0;
+        FOR_UNROLLED(int s = 0; s < STRIP; s++) h.by_tap[i][s] = h.tap_parts[i][s] = 0;
     FOR_ROLLED(int first = 0; first < grads.planes; first += CHANNELS) {
         FOR_UNROLLED(int c = 0; c < CHANNELS; c++) load_strip(h.by_channel[c], grads, p, first + c);
         meet(true, &tile, STACK(in, p.n), STACK(hor, p.n), p, &h, first, p.layer, out.shape[1],

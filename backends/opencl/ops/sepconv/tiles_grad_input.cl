@@ -33,8 +33,9 @@ INLINE void fill(__local stage *tile, stack grad, stack ver, position first, int
 }
 
 // Adds `count` source pixels: (y, x), staged at `column`, through tap j, and those to its left.
-INLINE void add_sources(float4 *row, const __local stage *tile, stack hor, int j, int y, int x,
-                        int column, int count) {
+// `reached` has a bit for each row that their windows hold.
+INLINE void add_sources(float4 *row, float4 *sums, uint reached, const __local stage *tile,
+                        stack hor, int j, int y, int x, int column, int count) {
     const int at = j * hor.plane_step + pixel_of(hor, y, x),
               step = hor.plane_step - hor.column_step;
     float across[BATCH];
@@ -45,6 +46,9 @@ INLINE void add_sources(float4 *row, const __local stage *tile, stack hor, int j
         float down[ROWS];
         FOR_UNROLLED(int q = 0; q < ROWS / 4; q++) unpack(down + 4 * q, tile->taps[q][column - k]);
         FOR_UNROLLED(int r = 0; r < ROWS; r++) row[r] += pull * down[r];
+        if (COMPENSATED && (k % 4 == 3 || k == count - 1))
+            FOR_UNROLLED(int r = 0; r < ROWS; r++)
+                if (reached >> r & 1) SETTLE(float4, sums[r], row[r]);
     }
 }
 
@@ -60,20 +64,26 @@ TILED void grad_input(TENSOR(grad), TENSOR(ver), TENSOR(hor), TENSOR(out)) {
 
     // Each source row is summed apart: that is accurate, and can leave out the rows it misses.
     float4 sums[ROWS], row[ROWS];
-    FOR_UNROLLED(int r = 0; r < ROWS; r++) sums[r] = 0;
+    FOR_UNROLLED(int r = 0; r < ROWS; r++) sums[r] = row[r] = 0;
     FOR_ROLLED(int y = max(first.y - down.planes + 1, 0); y < end_y; y++)
         FOR_ROLLED(int chunk = 0; chunk < across.planes; chunk += CHUNK) {
             fill(&tile, grads, down, first, y, first.x - chunk - (CHUNK - 1));
             const int end = min(chunk + CHUNK, across.planes), column = item + chunk + CHUNK - 1;
-            FOR_UNROLLED(int r = 0; r < ROWS; r++) row[r] = 0;
+            uint reached = 0;
+            FOR_UNROLLED(int r = 0; r < ROWS; r++) {
+                reached |= within(first.y + r - y, down.planes) << r;
+                // A row that the windows have only now come to holds rubbish.
+                if (!COMPENSATED || (first.y + r - y == down.planes - 1 && chunk == 0)) row[r] = 0;
+            }
             int j = chunk;
             FOR_ROLLED(; j + BATCH <= end; j += BATCH)
-                add_sources(row, &tile, across, j, y, x - j, column - j, BATCH);
+                add_sources(row, sums, reached, &tile, across, j, y, x - j, column - j, BATCH);
             FOR_ROLLED(; j + 4 <= end; j += 4)
-                add_sources(row, &tile, across, j, y, x - j, column - j, 4);
-            FOR_ROLLED(; j < end; j++) add_sources(row, &tile, across, j, y, x - j, column - j, 1);
+                add_sources(row, sums, reached, &tile, across, j, y, x - j, column - j, 4);
+            FOR_ROLLED(; j < end; j++)
+                add_sources(row, sums, reached, &tile, across, j, y, x - j, column - j, 1);
             FOR_UNROLLED(int r = 0; r < ROWS; r++)
-                if (within(first.y + r - y, down.planes)) sums[r] += row[r];
+                if (!COMPENSATED && reached >> r & 1) sums[r] += row[r];
         }
 
     FOR_UNROLLED(int r = 0; r < ROWS; r++) {

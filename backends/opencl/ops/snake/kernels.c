@@ -3,12 +3,12 @@
 
 extern const char avk_sine_cl[], avk_snake_general_cl[];
 
-enum { EACH = 2, ALONG_ROWS = 32, ROUNDS = 8 };
+enum { ITEM_BYTES = 32, ALONG_ROWS = 32, ROUNDS = 8 };
 
 static const avk_cl_program program = {
     .name = "snake",
     .sources = SOURCES(DEFINITION(AVK_SNAKE_EPSILON), avk_sine_cl, avk_snake_general_cl),
-    .constants = CONSTANTS(CONSTANT(EACH)),
+    .constants = CONSTANTS(CONSTANT(ITEM_BYTES)),
 };
 
 #define PARAMETERS(op)                                                                             \
@@ -22,7 +22,8 @@ typedef struct cutting {
 } cutting;
 
 static cutting cutting_of(const avk_tensor *input, const avk_tensor *second,
-                          const avk_tensor *third, int64_t quads_each) {
+                          const avk_tensor *third, int rounds) {
+    const int64_t quads_each = rounds * ITEM_BYTES / 4 / (int64_t)avk_dtype_size(input->dtype);
     const int64_t *shape = input->shape, quads = avk_ceil_div(shape[2], 4);
     cutting k = {.apart = input->strides[1] == 1 || quads < ALONG_ROWS ? 1 : ALONG_ROWS};
     k.has_quads = shape[2] % 4 == 0 && avk_cl_has_quads(input) && avk_cl_has_quads(second) &&
@@ -34,7 +35,7 @@ static cutting cutting_of(const avk_tensor *input, const avk_tensor *second,
 
 static avk_status forward(const avk_call *call) {
     const avk_snake_desc *op = call->desc;
-    const cutting k = cutting_of(&op->input, &op->output, &op->output, EACH);
+    const cutting k = cutting_of(&op->input, &op->output, &op->output, 1);
     return avk_cl_launch_items(call, &program, "forward", k.items, TENSOR(op->input),
                                PARAMETERS(op), TENSOR(op->output), CUTTING(k));
 }
@@ -52,7 +53,7 @@ typedef struct plan {
 
 static plan plan_of(const avk_call *call) {
     const avk_snake_backward_desc *op = call->desc;
-    plan p = {cutting_of(&op->input, &op->grad_output, &op->grad_input, (int64_t)EACH * ROUNDS)};
+    plan p = {cutting_of(&op->input, &op->grad_output, &op->grad_input, ROUNDS)};
     if (avk_present(&op->grad_alpha) || avk_present(&op->grad_beta) || avk_present(&op->grad_bias))
         p.sums = avk_cl_carve(call, &p.bytes, op->input.shape[1], op->input.shape[0],
                               p.cutting.per_row, 4);

@@ -191,9 +191,11 @@ __kernel void scatter(TENSOR(in), LISTS, int measuring) {
 #define PASS_GATHERED PASS(in), PASS_LISTS, PASS(out), PASS(divisors), eps
 
 // Gathers up to `depth` channels of one pixel. Backward also asks for the divisor, and wants the
-// output only where that moves.
-INLINE void gather_at(GATHERED, position p, int depth) {
-    const int count = min(slots.shape[1] - 1 - p.c, (long)depth);
+// output only where that moves. With `by_quads` the channels are last, and are two quads, one from
+// each half of them.
+INLINE void gather_at(GATHERED, position p, int depth, bool by_quads) {
+    const int count = by_quads ? depth : min(slots.shape[1] - 1 - p.c, (long)depth);
+    const long apart = by_quads ? in.shape[1] / 2 : 4;
     const __global uint2 *own_cell = CELL(p.n, p.y, p.x);
     uint heads[4], overflowing = 0;
     FOR_UNROLLED(int corner = 0; corner < 4; corner++) {
@@ -213,10 +215,13 @@ INLINE void gather_at(GATHERED, position p, int depth) {
         if (source == NONE) break;
         const uint y = ROW_OF((uint)source), x = COLUMN_OF((uint)source);
         const uint4 link = *LINK(p.n, y, x);
-        const __global T *from = image + y * in.stride[2] + x;
+        const __global T *from = image + y * in.stride[2] + (by_quads ? x * in.stride[3] : x);
         float values[MANY];
-        FOR_UNROLLED(int c = 0; c < depth; c++, from += in.stride[1])
-            values[c] = c < count ? load(from) : 0;
+        if (by_quads)
+            unpack(values, load_quad(from)), unpack(values + 4, load_quad(from + apart));
+        else
+            FOR_UNROLLED(int c = 0; c < depth; c++, from += in.stride[1])
+                values[c] = c < count ? load(from) : 0;
         const float share =
             WEIGHT(as_float(link.w), lifted) *
             (share_of(as_float(link.y), corner & 1) * share_of(as_float(link.z), corner & 2));
@@ -228,7 +233,7 @@ INLINE void gather_at(GATHERED, position p, int depth) {
         if (!(overflowing >> corner & 1)) continue;
         const uint slot = *AT_AS(uint, slot_of, p.n, p.y + 1 - corner / 2, p.x + 1 - corner % 2, 0);
         FOR_ROLLED(int k = -1; k < count; k++) {
-            const long plane = k < 0 ? slots.shape[1] - 1 : p.c + k;
+            const long plane = k < 0 ? slots.shape[1] - 1 : p.c + k / 4 * apart + k % 4;
             const float value = value_of(AT_AS(uint, slots, slot, plane, corner, 0), links);
             if (k < 0) total += value;
             FOR_UNROLLED(int c = 0; c < depth; c++) sums[c] += c == k ? value : 0;
@@ -238,6 +243,11 @@ INLINE void gather_at(GATHERED, position p, int depth) {
     bool moves;
     const float divisor = divisor_of(total, mode, eps, &moves);
     divide(sums, depth, divisor);
+    if (by_quads) {
+        store_quad(AT(out, p.n, p.c, p.y, p.x), pack(sums));
+        store_quad(AT(out, p.n, p.c + apart, p.y, p.x), pack(sums + 4));
+        return;
+    }
     if (PRESENT(divisors)) {
         if (p.c == 0) *AT_AS(float, divisors, p.n, 0, p.y, p.x) = divisor;
         FOR_UNROLLED(int c = 0; c < depth; c++)
@@ -255,7 +265,7 @@ INLINE void gather(GATHERED, long layers, int depth) {
         position p;
         if (!find_pixel(item, layers, height, width, &p)) continue;
         p.c *= depth;
-        gather_at(PASS_GATHERED, p, depth);
+        gather_at(PASS_GATHERED, p, depth, /*by_quads=*/false);
     }
 }
 
@@ -265,4 +275,17 @@ __kernel void gather_few(GATHERED, long layers) {
 
 __kernel void gather_many(GATHERED, long layers) {
     gather(PASS_GATHERED, layers, MANY);
+}
+
+// Neighbouring items take neighbouring quads of one pixel.
+__kernel void gather_quads(GATHERED, long layers) {
+    const int height = links.shape[1], width = links.shape[2];
+    FOR_EACH_ITEM(item, block_items(links.shape[0] * layers, height, width)) {
+        long pixel = item;
+        const long quad = divmod(&pixel, layers);
+        position p;
+        if (!find_pixel(pixel, 1, height, width, &p)) continue;
+        p.c = 4 * quad;
+        gather_at(PASS_GATHERED, p, MANY, /*by_quads=*/true);
+    }
 }

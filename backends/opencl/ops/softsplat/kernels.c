@@ -38,6 +38,7 @@ typedef struct splat {
     avk_tensor out, divisors;
     avk_tensor cells, links, marks, slot_of, slots, overflows, heavy;
     size_t bytes;
+    bool by_quads;
 } splat;
 
 #define SPLAT_OF(op)                                                                               \
@@ -97,9 +98,9 @@ static avk_status run_splat(const avk_call *call, const splat *s) {
     const bool few = s->channels <= FEW;
     const int64_t layers = few ? 1 : avk_ceil_div(s->channels, MANY);
     const int64_t items = avk_cl_block_items(s->input, layers);
-    return avk_cl_launch_items(call, &gather, few ? "gather_few" : "gather_many", items,
-                               TENSOR(*s->input), LISTS(s), TENSOR(s->out), TENSOR(s->divisors),
-                               INT(s->eps), LONG(layers));
+    const char *kernel = s->by_quads ? "gather_quads" : few ? "gather_few" : "gather_many";
+    return avk_cl_launch_items(call, &gather, kernel, items, TENSOR(*s->input), LISTS(s),
+                               TENSOR(s->out), TENSOR(s->divisors), INT(s->eps), LONG(layers));
 }
 
 static splat forward_splat(const avk_call *call) {
@@ -121,6 +122,18 @@ static size_t forward_workspace(const avk_call *call) {
 
 static avk_status forward(const avk_call *call) {
     const splat s = forward_splat(call);
+    return run_splat(call, &s);
+}
+
+static bool pixels_take(const avk_call *call) {
+    const avk_softsplat_desc *op = call->desc;
+    return forward_takes(call) && op->input.shape[1] % MANY == 0 &&
+           avk_cl_has_channel_runs(&op->input, 4) && avk_cl_has_channel_runs(&op->output, 4);
+}
+
+static avk_status run_pixels(const avk_call *call) {
+    splat s = forward_splat(call);
+    s.by_quads = true;
     return run_splat(call, &s);
 }
 
@@ -175,7 +188,11 @@ static avk_status run_windows(const avk_call *call) {
 }
 
 const avk_cl_op avk_opencl_softsplat = {
-    .kernels = KERNELS({.name = "windows",
+    .kernels = KERNELS({.name = "pixels",
+                        .accepts = pixels_take,
+                        .workspace = forward_workspace,
+                        .run = run_pixels},
+                       {.name = "windows",
                         .layout = AVK_UNIT_ROWS,
                         .accepts = windows_take,
                         .workspace = windows_workspace,

@@ -4,19 +4,25 @@
 
 extern const char avk_volume_general_cl[], avk_volume_tiles_cl[], avk_volume_tiles_backward_cl[];
 
-enum { SIDE = 9, TILE_H = 4, TILE_W = 16, DEPTH = 4, BACKWARD_H = 6, BACKWARD_W = 32 };
+enum { SIDE = 9, BAND_H = 7, BAND_W = 21 }; /* of the offsets that a group takes */
+enum { TILE_H = 4, TILE_W = 16, DEPTH = 4, BACKWARD_H = 6, BACKWARD_W = 32 };
 
 typedef struct family {
-    avk_cl_program tiles, backward_tiles, general;
+    avk_cl_program tiles, bands, pixels, backward_tiles, general;
 } family;
 
 /* clang-format off */
+#define FORWARD(title, l1, tall, wide, by_pixel)                                                   \
+    {.name = (title),                                                                              \
+     .sources = SOURCES(avk_volume_tiles_cl),                                                      \
+     .constants = CONSTANTS(CONSTANT_AS(L1, l1), CONSTANT(TILE_H), CONSTANT(TILE_W),               \
+                            CONSTANT(DEPTH), CONSTANT_AS(TALL, tall), CONSTANT_AS(WIDE, wide),     \
+                            CONSTANT_AS(BY_PIXEL, by_pixel)),                                      \
+     .group = TILE_H * TILE_W / 4 * (tall)}
 #define FAMILY(op, l1)                                                                             \
-    {.tiles = {.name = op "/tiles",                                                                \
-               .sources = SOURCES(avk_volume_tiles_cl),                                            \
-               .constants = CONSTANTS(CONSTANT_AS(L1, l1), CONSTANT(TILE_H), CONSTANT(TILE_W),     \
-                                      CONSTANT(DEPTH)),                                            \
-               .group = TILE_H * TILE_W / 4 * SIDE},                                               \
+    {.tiles = FORWARD(op "/tiles", l1, SIDE, SIDE, 0),                                             \
+     .bands = FORWARD(op "/bands", l1, BAND_H, BAND_W, 0),                                         \
+     .pixels = FORWARD(op "/pixels", l1, SIDE, SIDE, 1),                                           \
      .backward_tiles = {.name = op "/tiles_backward",                                              \
                         .sources = SOURCES(avk_volume_tiles_backward_cl),                          \
                         .constants = CONSTANTS(CONSTANT_AS(L1, l1), CONSTANT_AS(TILE_H, BACKWARD_H),\
@@ -38,28 +44,44 @@ static int radius_of(const avk_tensor *volume) {
     return avk_square_side(volume->shape[1]) / 2;
 }
 
-/* A group takes a tile of one lattice of pixels, for 9 x 9 of the offsets. */
-static int64_t forward_groups(const avk_correlation_desc *op) {
-    const int step = (int)op->dilation;
-    const int64_t bands = avk_ceil_div(2 * radius_of(&op->output) + 1, SIDE);
-    return tile_count(&op->one, TILE_H * step, TILE_W * step) * step * step * bands * bands;
+/* The groups that share out a pixel's offsets. */
+static int64_t parts_of(const avk_correlation_desc *op, bool in_bands) {
+    const int side = 2 * radius_of(&op->output) + 1;
+    return avk_ceil_div(side, in_bands ? BAND_H : SIDE) *
+           avk_ceil_div(side, in_bands ? BAND_W : SIDE);
 }
 
-static bool forward_fits(const avk_call *call, const family *f) {
+/* A group takes a tile of one lattice of pixels, and a part of the offsets. */
+static int64_t forward_groups(const avk_correlation_desc *op, bool in_bands) {
+    const int step = (int)op->dilation;
+    return tile_count(&op->one, TILE_H * step, TILE_W * step) * step * step *
+           parts_of(op, in_bands);
+}
+
+static bool forward_fits(const avk_call *call, const family *f, const avk_cl_program *program) {
     const avk_correlation_desc op = avk_volume_forward(call->desc, f == &correlation);
     const avk_tensor *operands[] = {&op.one, &op.two, &op.output, NULL};
+    if (program == &f->bands &&
+        parts_of(&op, true) * BAND_H * BAND_W >= parts_of(&op, false) * SIDE * SIDE)
+        return false;
+    if (program == &f->pixels &&
+        !(op.dilation == 1 && parts_of(&op, false) == 1 &&
+          avk_cl_has_channel_runs(&op.one, DEPTH) && avk_cl_has_channel_runs(&op.two, DEPTH)))
+        return false;
     return radius_of(&op.output) > 1 && avk_cl_have_stacks(operands) &&
-           avk_cl_fits(call, &f->tiles, forward_groups(&op));
+           avk_cl_fits(call, program, forward_groups(&op, program == &f->bands));
 }
 
-static avk_status forward_tiles(const avk_call *call, const family *f) {
+static avk_status forward_tiled(const avk_call *call, const family *f,
+                                const avk_cl_program *program) {
     const avk_correlation_desc op = avk_volume_forward(call->desc, f == &correlation);
     const int radius = radius_of(&op.output);
-    const bool aligned = op.dilation == 1 && radius <= SIDE / 2 && avk_cl_has_quads(&op.one) &&
-                         avk_cl_has_quads(&op.two) && avk_cl_has_quads(&op.output);
-    return avk_cl_launch_groups(call, &f->tiles, "forward", forward_groups(&op), TENSOR(op.one),
-                                TENSOR(op.two), TENSOR(op.output), INT(radius), INT(op.dilation),
-                                INT(aligned));
+    const bool aligned =
+        op.dilation == 1 && radius <= SIDE / 2 && avk_cl_has_quads(&op.output) &&
+        (program == &f->pixels || (avk_cl_has_quads(&op.one) && avk_cl_has_quads(&op.two)));
+    return avk_cl_launch_groups(call, program, "forward", forward_groups(&op, program == &f->bands),
+                                TENSOR(op.one), TENSOR(op.two), TENSOR(op.output), INT(radius),
+                                INT(op.dilation), INT(aligned));
 }
 
 static avk_status forward_general(const avk_call *call, const family *f) {
@@ -74,18 +96,18 @@ static int64_t backward_groups(const avk_correlation_backward_desc *op) {
            (avk_present(&op->grad_one) + avk_present(&op->grad_two));
 }
 
-static bool backward_fits(const avk_call *call, const family *f) {
+static bool backward_fits(const avk_call *call, const family *f, const avk_cl_program *program) {
     const avk_correlation_backward_desc op = avk_volume_backward(call->desc, f == &correlation);
     const avk_tensor *operands[] = {&op.grad_output, &op.one,      &op.two,
                                     &op.grad_one,    &op.grad_two, NULL};
     return op.dilation == 1 && op.grad_output.shape[1] == SIDE * SIDE &&
-           avk_cl_have_stacks(operands) &&
-           avk_cl_fits(call, &f->backward_tiles, backward_groups(&op));
+           avk_cl_have_stacks(operands) && avk_cl_fits(call, program, backward_groups(&op));
 }
 
-static avk_status backward_tiles(const avk_call *call, const family *f) {
+static avk_status backward_tiled(const avk_call *call, const family *f,
+                                 const avk_cl_program *program) {
     const avk_correlation_backward_desc op = avk_volume_backward(call->desc, f == &correlation);
-    return avk_cl_launch_groups(call, &f->backward_tiles, "backward", backward_groups(&op),
+    return avk_cl_launch_groups(call, program, "backward", backward_groups(&op),
                                 TENSOR(op.grad_output), TENSOR(op.one), TENSOR(op.two),
                                 TENSOR(op.grad_one), TENSOR(op.grad_two));
 }
@@ -98,24 +120,52 @@ static avk_status backward_general(const avk_call *call, const family *f) {
                                INT(radius_of(&op.grad_output)), INT(op.dilation));
 }
 
-#define DEFINE_OP(op, f, way, tiled)                                                               \
-    static bool op##_fits(const avk_call *call) {                                                  \
-        return way##_fits(call, &(f));                                                             \
+#define DEFINE_TILED(f, way, program)                                                              \
+    static bool f##_##program##_fits(const avk_call *call) {                                       \
+        return way##_fits(call, &(f), &(f).program);                                               \
     }                                                                                              \
-    static avk_status op##_tiles(const avk_call *call) {                                           \
-        return way##_tiles(call, &(f));                                                            \
-    }                                                                                              \
-    static avk_status op##_general(const avk_call *call) {                                         \
+    static avk_status f##_##program##_run(const avk_call *call) {                                  \
+        return way##_tiled(call, &(f), &(f).program);                                              \
+    }
+#define DEFINE_GENERAL(f, way)                                                                     \
+    static avk_status f##_##way##_general(const avk_call *call) {                                  \
         return way##_general(call, &(f));                                                          \
-    }                                                                                              \
-    const avk_cl_op avk_opencl_##op = {                                                            \
-        .kernels = KERNELS(                                                                        \
-            {.name = "tiles", .layout = AVK_UNIT_ROWS, .accepts = op##_fits, .run = op##_tiles},   \
-            {.name = "general", .accepts = avk_cl_takes_type, .run = op##_general}),               \
-        .programs = PROGRAMS(&(f).tiled, &(f).general),                                            \
+    }
+#define TILED(title, f, program, needs)                                                            \
+    {.name = (title),                                                                              \
+     .layout = (needs),                                                                            \
+     .accepts = f##_##program##_fits,                                                              \
+     .run = f##_##program##_run}
+#define GENERAL(f, way)                                                                            \
+    {.name = "general", .accepts = avk_cl_takes_type, .run = f##_##way##_general}
+
+#define DEFINE_FAMILY(f)                                                                           \
+    DEFINE_TILED(f, forward, pixels)                                                               \
+    DEFINE_TILED(f, forward, tiles)                                                                \
+    DEFINE_TILED(f, backward, backward_tiles)                                                      \
+    DEFINE_GENERAL(f, forward)                                                                     \
+    DEFINE_GENERAL(f, backward)                                                                    \
+    const avk_cl_op avk_opencl_##f##_backward = {                                                  \
+        .kernels =                                                                                 \
+            KERNELS(TILED("tiles", f, backward_tiles, AVK_UNIT_ROWS), GENERAL(f, backward)),       \
+        .programs = PROGRAMS(&(f).backward_tiles, &(f).general),                                   \
     }
 
-DEFINE_OP(costvol, costvol, forward, tiles);
-DEFINE_OP(costvol_backward, costvol, backward, backward_tiles);
-DEFINE_OP(correlation, correlation, forward, tiles);
-DEFINE_OP(correlation_backward, correlation, backward, backward_tiles);
+DEFINE_FAMILY(costvol);
+DEFINE_FAMILY(correlation);
+DEFINE_TILED(correlation, forward, bands)
+
+const avk_cl_op avk_opencl_costvol = {
+    .kernels = KERNELS(TILED("pixels", costvol, pixels, AVK_ANY_STRIDES),
+                       TILED("tiles", costvol, tiles, AVK_UNIT_ROWS), GENERAL(costvol, forward)),
+    .programs = PROGRAMS(&costvol.pixels, &costvol.tiles, &costvol.general),
+};
+
+const avk_cl_op avk_opencl_correlation = {
+    .kernels =
+        KERNELS(TILED("pixels", correlation, pixels, AVK_ANY_STRIDES),
+                TILED("bands", correlation, bands, AVK_UNIT_ROWS),
+                TILED("tiles", correlation, tiles, AVK_UNIT_ROWS), GENERAL(correlation, forward)),
+    .programs =
+        PROGRAMS(&correlation.pixels, &correlation.bands, &correlation.tiles, &correlation.general),
+};

@@ -2,36 +2,65 @@
 //
 // An item finds a pixel's sample once, for several channels.
 
-INLINE void warp_channels(TENSOR(in), TENSOR(flow), TENSOR(out), position p, int count,
-                          bool clamps) {
-    const sample s = warped_sample(PASS(flow), p.n, 0, p.y, p.x, clamps);
-    for (long first = p.c * count; first < min((p.c + 1) * count, out.shape[1]); first += QUAD) {
+// Of the channels before `end`: those from `first` on, `step` apart, `at_once` at a time.
+INLINE void warp_channels(TENSOR(in), TENSOR(out), position p, sample s, item_offset first,
+                          item_offset end, int step, int at_once) {
+    FOR_ROLLED(item_offset c = first; c < end; c += at_once * step) {
         float values[QUAD];
-        FOR_UNROLLED(int i = 0; i < QUAD; i++)
-            values[i] = SAMPLE(in, p.n, min(first + i, out.shape[1] - 1), s);
-        FOR_UNROLLED(int i = 0; i < QUAD; i++)
-            if (first + i < out.shape[1]) SET(out, p.n, first + i, p.y, p.x, values[i]);
+        FOR_UNROLLED(int i = 0; i < at_once; i++)
+            values[i] = SAMPLE(in, p.n, min(c + i * step, end - 1), s);
+        FOR_UNROLLED(int i = 0; i < at_once; i++)
+            if (c + i * step < end) SET(out, p.n, c + i * step, p.y, p.x, values[i]);
     }
+}
+
+__kernel void frames(TENSOR(in), TENSOR(flow), TENSOR(out), int clamps) {
+    FOR_EACH_PIXEL(p, out, 1)
+        warp_channels(PASS(in), PASS(out), p, warped_sample(PASS(flow), p.n, 0, p.y, p.x, clamps),
+                      0, 3, 1, 3);
 }
 
 __kernel void planes(TENSOR(in), TENSOR(flow), TENSOR(out), int clamps) {
     FOR_EACH_PIXEL(p, out, CEIL_DIV(out.shape[1], PLANES))
-        warp_channels(PASS(in), PASS(flow), PASS(out), p, PLANES, clamps);
+        warp_channels(PASS(in), PASS(out), p, warped_sample(PASS(flow), p.n, 0, p.y, p.x, clamps),
+                      p.c * PLANES, min((p.c + 1) * PLANES, out.shape[1]), 1, QUAD);
 }
 
-// Neighbouring items take neighbouring channels.
-__kernel void channels_last(TENSOR(in), TENSOR(flow), TENSOR(out), int clamps) {
-    const long quads = CEIL_DIV(out.shape[1], QUAD);
-    FOR_EACH_ITEM(item, out.shape[0] * quads * out.shape[2] * out.shape[3]) {
-        long pixel = item;
-        const long quad = divmod(&pixel, quads);
-        position p = position_of(pixel, 1, out.shape[2], out.shape[3]);
-        p.c = quad;
-        warp_channels(PASS(in), PASS(flow), PASS(out), p, QUAD, clamps);
+INLINE void warp_packs(TENSOR(in), TENSOR(out), position p, sample s, item_offset first, int step) {
+    const item_offset end = out.shape[1];
+    FOR_ROLLED(item_offset c = first; c < end; c += 2 * step) {
+        uint4 corners[2][4];
+        FOR_UNROLLED(int i = 0; i < 8; i++)
+            corners[i / 4][i % 4] = *(const __global uint4 *)AT(
+                in, p.n, min(c + i / 4 * step, end - PACK), CORNER_Y(s, i % 4), CORNER_X(s, i % 4));
+        FOR_UNROLLED(int i = 0; i < 2; i++) {
+            float sums[PACK], values[PACK];
+            FOR_UNROLLED(int k = 0; k < 4; k++) {
+                unpack_words(values, corners[i][k]);
+                FOR_UNROLLED(int j = 0; j < PACK; j++)
+                    sums[j] = (k ? sums[j] : 0) + SHARE(s, k) * values[j];
+            }
+            FOR_UNROLLED(int j = 0; j < PACK; j++) sums[j] = s.is_visible ? sums[j] : s.otherwise;
+            if (c + i * step < end) store_pack(AT(out, p.n, c + i * step, p.y, p.x), sums);
+        }
     }
 }
 
-// The flow's gradient follows from dots[k], the sum over channels of grad times corner k.
+// 2^lane_bits neighbouring items take one pixel's neighbouring channels, or packs of them.
+__kernel void channels_last(TENSOR(in), TENSOR(flow), TENSOR(out), int clamps, int lane_bits,
+                            int has_packs) {
+    FOR_EACH_ITEM(item, block_items(out.shape[0], out.shape[2], out.shape[3]) << lane_bits) {
+        position p;
+        if (!find_pixel(item >> lane_bits, 1, out.shape[2], out.shape[3], &p)) continue;
+        const sample s = warped_sample(PASS(flow), p.n, 0, p.y, p.x, clamps);
+        const int lanes = 1 << lane_bits, lane = item & (lanes - 1);
+        if (has_packs)
+            warp_packs(PASS(in), PASS(out), p, s, lane * PACK, lanes * PACK);
+        else
+            warp_channels(PASS(in), PASS(out), p, s, lane, out.shape[1], lanes, QUAD);
+    }
+}
+
 __kernel void backward(TENSOR(grad), TENSOR(in), TENSOR(flow), TENSOR(by_flow), SUMS, int clamps) {
     FOR_EACH_PIXEL(p, in, 1) {
         const sample s = warped_sample(PASS(flow), p.n, 0, p.y, p.x, clamps);
@@ -45,14 +74,6 @@ __kernel void backward(TENSOR(grad), TENSOR(in), TENSOR(flow), TENSOR(by_flow), 
                 FOR_ROLLED(int k = 0; k < 4; k++)
                     add_to_sum(PASS_SUMS, p.n, c, CORNER_Y(s, k), CORNER_X(s, k), g * SHARE(s, k));
         }
-        float right = s.otherwise, down = s.otherwise;
-        FOR_UNROLLED(int k = 0; k < 4; k++) {
-            if (k % 2 ? s.across.moves.y : s.across.moves.x)
-                right += (k % 2 ? dots[k] : -dots[k]) * SHARE_Y(s, k);
-            if (k / 2 ? s.down.moves.y : s.down.moves.x)
-                down += (k / 2 ? dots[k] : -dots[k]) * SHARE_X(s, k);
-        }
-        SET_ANY(by_flow, p.n, 0, p.y, p.x, right);
-        SET_ANY(by_flow, p.n, 1, p.y, p.x, down);
+        store_slopes(PASS(by_flow), p, s, dots);
     }
 }
