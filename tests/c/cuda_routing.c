@@ -31,6 +31,13 @@ Test(stand_in, benchmark_rows_get_their_kernels_on_turing) {
     check_card("t4", ON_TURING);
 }
 
+Test(stand_in, channels_last_operands_are_not_copied) {
+    avk_context *context;
+    assert_ok(open_card("h100", &context));
+    check_channels_last_is_not_copied(context);
+    avk_close(context);
+}
+
 Test(stand_in, a_limit_gives_an_h100_the_kernels_of_a_geforce_card) {
     setenv("AVK_CUDA_LIMIT", "sm_120", 1);
     check_card("h100", ON_GEFORCE);

@@ -48,7 +48,7 @@ Test(cpu, benchmark_rows_get_their_kernels) {
 }
 
 /* All but an input that is small beside the other operands, as sepconv's is. */
-Test(cpu, channels_last_operands_are_not_copied) {
+void check_channels_last_is_not_copied(avk_context *context) {
     FOR_EACH_CASE(definition)
         FOR_EACH_SPEC(row, definition, BENCHMARK) {
             if (!strstr(definition->defaults, "C=")) continue;
@@ -56,10 +56,14 @@ Test(cpu, channels_last_operands_are_not_copied) {
             tagged_spec turned = *row;
             snprintf(text, sizeof text, "%s channels_last=2", row->text);
             turned.text = text;
-            const avk_plan plan = plan_for(cpu_context(), definition, &turned);
+            const avk_plan plan = plan_for(context, definition, &turned);
             cr_expect_leq(plan.copied_bytes, plan.operand_bytes / 20, "%s: %s", definition->op,
                           text);
         }
+}
+
+Test(cpu, channels_last_operands_are_not_copied) {
+    check_channels_last_is_not_copied(cpu_context());
 }
 
 Test(opencl, benchmark_rows_get_their_kernels) {

@@ -8,5 +8,6 @@ typedef enum device_kind { ON_H100, ON_GEFORCE, ON_TURING, ON_OPENCL, ON_CPU } d
 
 /* Each benchmark row gets the kernel that it names for this kind of device. */
 void check_benchmark_kernels(avk_context *context, device_kind kind);
+void check_channels_last_is_not_copied(avk_context *context);
 
 #endif

@@ -83,6 +83,7 @@ static const tagged_spec specs[] = {
     {"W=" WIDE_EDGES " H=3/10 C=3/1 side=3/5/2 motion=smooth/rough/smooth reach=2/9/30/4/1"},
     {"H=40 W=70 C=3/1 motion=smooth/rough reach=6/20"},
     {"N=2 H=50 W=70 C=2/5 side=2 motion=rough/smooth/wild reach=60/300/1e4", CONFORM | BACKWARD},
+    {"N=2/1 H=9/35 W=70/13/32/41 C=3/4/1 side=5/3/2/4/6 channels_last=2"},
     {"H=4 W=8 side=7/11 C=2/17"},
     {"N=2 H=70 W=66 C=4/6 side=2 motion=whole/rough reach=14"},
     {"H=34 W=35 C=2 side=3 dilation=16/40/65536 Y=90 X=100"},

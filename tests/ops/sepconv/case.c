@@ -91,7 +91,10 @@ static const tagged_spec specs[] = {
     {"H=35 W=37 C=4/1 I=13/30 J=30/13 values=frame compensated=1 l2=1e-7"},
     {"N=2/1 H=19/9 W=40/67/1/36 C=4/3/5 I=51/17/32 J=51/40/16 channels_last=2/1",
      CONFORM | FORWARD},
-    {"H=9 W=40/67 C=4/3 I=17/5 J=21/51 channels_last=2", CONFORM | BACKWARD},
+    {"H=9/9/19 W=40/67/33 C=4/3/5 I=17/5/51 J=21/51/51 channels_last=2", CONFORM | BACKWARD},
+    /* So many doubtful results that tensor cores leave their tiles to plain arithmetic. */
+    {"N=2 H=35/67 W=70/34 C=5/3 I=17/20 J=19/13 values=mixed/night types=float32"},
+    {"N=2 H=70 W=99 C=6/2 I=17 J=18 input.nan=1 channels_last=0/2"},
     {"H=9 W=36 C=2 channels_last=2 vertical.nan=1/0 horizontal.inf=0/1", CONFORM | FORWARD},
     {"H=6/17 W=16/40 C=4/1 values=peaked"},
     {"H=6 W=16 C=3 input.scale=1e-20/255/1e20" WIDE_TYPES},

@@ -10,15 +10,15 @@ namespace avk::adacof {
 
 namespace tiled::forward {
 
-template <typename T>
+template <typename T, bool TURNED>
 __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
-    adacof_tiles(const __grid_constant__ Problem<T> p, Planes<T> output) {
-    const Tile<T> tile(p);
+    adacof_tiles(const __grid_constant__ Problem<T> p, StridedPlanes<T> output) {
+    const Tile<T, TURNED> tile(p);
     await_previous();
     tile.load_patch();
-    tile.for_each_pixel([&](int y, int x) {
+    tile.for_each_pixel([&](const Pixel &pixel) {
         float sums[GROUP] = {};
-        tile.for_each_tap(y, x, [&](const Tap &tap) {
+        tile.for_each_tap(pixel, [&](const Tap &tap) {
             float shares[CORNERS];
 #pragma unroll
             for (int k = 0; k < CORNERS; k++) shares[k] = tap.mix.share(k, tap.weight);
@@ -26,22 +26,24 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
                 sums[c] = fmaf(shares[k], value, sums[c]);
             });
         });
-        tile.for_each_channel(
-            [&](int c) { *output.at(tile.n, tile.first_channel + c, y, x) = T(sums[c]); });
+        if (!pixel.exists()) return;
+        tile.for_each_channel([&](int c) {
+            *output.at(tile.n, tile.first_channel + c, pixel.y, pixel.x) = T(sums[c]);
+        });
     });
 }
 
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<avk_adacof_desc>(call);
-    return accepts_inputs(call, op) && fits_planes(op.output);
+    return accepts_inputs(call, op) && fits_strided_planes(op.output);
 }
 
 avk_status run(const avk_call *call) {
     const auto &op = desc_of<avk_adacof_desc>(call);
-    return with_storage_type(call->dtype, [&](auto type) {
+    return with_type_and_order(call, op.offset_x, [&](auto type, auto turned) {
         using T = decltype(type);
         const Problem<T> p(op);
-        return launch(call, adacof_tiles<T>, p.launch(op.input.shape[0]), p, op.output);
+        return launch(call, adacof_tiles<T, turned()>, p.launch(op.input.shape[0]), p, op.output);
     });
 }
 
@@ -49,7 +51,7 @@ avk_status run(const avk_call *call) {
 
 const avk_kernel tiled_kernel{
     .name = "tiled",
-    .layout = AVK_UNIT_ROWS,
+    .layout = AVK_ANY_STRIDES,
     .accepts = tiled::forward::accepts,
     .run = tiled::forward::run,
 };

@@ -7,7 +7,8 @@
 //
 // Block:  a tile of 32 x 32 pixels in up to 4 channels (tiled/tile.cuh).
 // Warp:   two rows of the tile, one after the other.
-// Thread: a pixel of the row, with its grad in each channel.
+// Thread: a pixel of the row, with its grad in each channel. For the gradients of
+//         channels-last taps, every 32nd tap of the row.
 // Shared: float [channel][64][64]. For the taps it is the patch of the input. For the input it is
 //         the patch's sums, which are added to the image's at the end.
 #include "backends/cuda/ops/adacof/tiled/border.cuh"
@@ -18,35 +19,35 @@ namespace avk::adacof {
 namespace tiled::backward {
 
 // For one group of channels only.
-template <typename T>
+template <typename T, bool TURNED>
 __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
-    adacof_tap_gradients(const __grid_constant__ Problem<T> p, Planes<T> grad_output,
-                         Planes<T> grad_weight, Planes<T> grad_offset_y, Planes<T> grad_offset_x) {
-    const Tile<T> tile(p);
+    adacof_tap_gradients(const __grid_constant__ Problem<T> p, StridedPlanes<T> grad_output,
+                         StridedPlanes<T> grad_weight, StridedPlanes<T> grad_offset_y,
+                         StridedPlanes<T> grad_offset_x) {
+    const Tile<T, TURNED> tile(p);
     await_previous();
     tile.load_patch();
-    tile.for_each_pixel([&](int y, int x) {
-        float grads[GROUP] = {};
-        tile.load_grads(grad_output, y, x, grads);
-        tile.for_each_tap(y, x, [&](const Tap &tap) {
+    tile.template for_each_graded_tap</*ALONG_MEMORY=*/TURNED>(
+        grad_output, [&](const Pixel &pixel, const Tap &tap, const auto &grads) {
             float sums[CORNERS] = {};
             tile.for_each_corner(tap, p.input, [&](int c, int k, float value) {
                 sums[k] = fmaf(grads[c], value, sums[k]);
             });
-            const auto store = [&](const Planes<T> &to, float value) {
-                if (to) *advance(to.at(tile.n, 0, y, x), tap.index, to.plane_bytes) = T(value);
+            const auto store = [&](const StridedPlanes<T> &to, float value) {
+                if (to)
+                    *advance(to.at(tile.n, 0, pixel.y, pixel.x), tap.index, to.plane_bytes) =
+                        T(value);
             };
             store(grad_weight, tap.mix.value(sums));
             store(grad_offset_y, tap.weight * tap.mix.slope_down(sums));
             store(grad_offset_x, tap.weight * tap.mix.slope_right(sums));
         });
-    });
 }
 
 // Adds a tap that lands outside the patch. Corners that are clamped to one pixel add together.
-template <typename T>
-__device__ void add_stray(const Tile<T> &tile, const Tap &tap, const float (&grads)[GROUP],
-                          const Planes<float> &sums, const Border &border) {
+template <typename Tile>
+__device__ void add_stray(const Tile &tile, const Tap &tap, const float (&grads)[GROUP],
+                          const StridedPlanes<float> &sums, const Border &border) {
     const Sizes &sizes = tile.p.sizes;
     const int top = corner_at(tap.row, tap.down, 0, sizes.rows);
     const int left = corner_at(tap.column, tap.right, 0, sizes.columns);
@@ -70,7 +71,7 @@ __device__ void add_stray(const Tile<T> &tile, const Tap &tap, const float (&gra
         }
 }
 
-__global__ void adacof_add_border(Border border, Planes<float> sums, long long channels) {
+__global__ void adacof_add_border(Border border, StridedPlanes<float> sums, long long channels) {
     AVK_FOR_EACH_ITEM(item, border.planes * border.places) {
         int64_t n = item;
         const int place = int(divmod<int64_t>(n, border.places));
@@ -83,23 +84,20 @@ __global__ void adacof_add_border(Border border, Planes<float> sums, long long c
     }
 }
 
-template <typename T>
+template <typename T, bool TURNED>
 __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
-    adacof_input_gradient(const __grid_constant__ Problem<T> p, Planes<T> grad_output,
-                          Planes<float> sums, const __grid_constant__ Border border) {
-    const Tile<T> tile(p);
+    adacof_input_gradient(const __grid_constant__ Problem<T> p, StridedPlanes<T> grad_output,
+                          StridedPlanes<float> sums, const __grid_constant__ Border border) {
+    const Tile<T, TURNED> tile(p);
     await_previous();
     tile.for_each_place(sums, [](float &place, float &) { place = 0; });
-    tile.for_each_pixel([&](int y, int x) {
-        float grads[GROUP] = {};
-        tile.load_grads(grad_output, y, x, grads);
-        tile.for_each_tap(y, x, [&](const Tap &tap) {
+    tile.template for_each_graded_tap</*ALONG_MEMORY=*/false>(
+        grad_output, [&](const Pixel &, const Tap &tap, const auto &grads) {
             if (tile.in_patch(tap) < 0) return add_stray(tile, tap, grads, sums, border);
             tile.for_each_corner(tap, sums, [&](int c, int k, float &sum) {
                 atomicAdd(&sum, grads[c] * tap.mix.share(k, tap.weight));
             });
         });
-    });
     __syncthreads();
     tile.for_each_place(sums, [](float &place, float &sum) {
         if (place != 0) atomicAdd(&sum, place);
@@ -116,7 +114,7 @@ bool accepts(const avk_call *call) {
     const avk_tensor sums = sums_of(call);
     for (const avk_tensor *tensor :
          {&op.grad_output, &sums, &op.grad_weight, &op.grad_offset_y, &op.grad_offset_x})
-        if (!fits_planes(*tensor)) return false;
+        if (!fits_strided_planes(*tensor)) return false;
     return accepts_inputs(call, op) && (op.input.shape[1] <= GROUP || !wants_taps(op));
 }
 
@@ -131,19 +129,20 @@ size_t workspace(const avk_call *call) {
 
 avk_status run(const avk_call *call) {
     const auto &op = desc_of<avk_adacof_backward_desc>(call);
-    return with_storage_type(call->dtype, [&](auto type) {
+    return with_type_and_order(call, op.offset_x, [&](auto type, auto turned) {
         using T = decltype(type);
         const Problem<T> p(op);
         const Launch how = p.launch(op.input.shape[0]);
         if (wants_taps(op))
-            AVK_TRY(launch(call, adacof_tap_gradients<T>, how, p, op.grad_output, op.grad_weight,
-                           op.grad_offset_y, op.grad_offset_x));
+            AVK_TRY(launch(call, adacof_tap_gradients<T, turned()>, how, p, op.grad_output,
+                           op.grad_weight, op.grad_offset_y, op.grad_offset_x));
         if (!avk_present(&op.grad_input)) return AVK_OK;
         AVK_TRY(clear_sums(call));
         const avk_tensor sums = sums_of(call);
         const Border border(sums, static_cast<char *>(call->workspace) + border_offset(call));
         if (border.copies) AVK_TRY(avk_cuda_copy_bytes(call, border.data, nullptr, border.bytes()));
-        AVK_TRY(launch(call, adacof_input_gradient<T>, how, p, op.grad_output, sums, border));
+        AVK_TRY(
+            launch(call, adacof_input_gradient<T, turned()>, how, p, op.grad_output, sums, border));
         if (border.copies)
             AVK_TRY(launch(call, adacof_add_border, for_items(border.planes * border.places),
                            border, sums, sums.shape[1]));
@@ -155,7 +154,7 @@ avk_status run(const avk_call *call) {
 
 const avk_kernel tiled_backward_kernel{
     .name = "tiled",
-    .layout = AVK_UNIT_ROWS,
+    .layout = AVK_ANY_STRIDES,
     .accepts = tiled::backward::accepts,
     .workspace = tiled::backward::workspace,
     .run = tiled::backward::run,

@@ -166,18 +166,6 @@ avk_status run_forward(const avk_call *call) {
     });
 }
 
-avk_status run_input_gradient(const avk_call *call) {
-    const auto &op = desc_of<avk_sepconv_backward_desc>(call);
-    if (!avk_present(&op.grad_input)) return AVK_OK;
-    const Sizes sizes(op.input, op.vertical, op.horizontal);
-    const int64_t count = grouped_count(op.input, sizes);
-    return with_sum(call, op.compensated, [&](auto sum) {
-        return launch(call, sepconv_gather_input<decltype(sum)>, for_items(count, THREADS),
-                      op.vertical, op.horizontal, op.grad_output, op.grad_input, sizes,
-                      op.input.shape[2], op.input.shape[3], count);
-    });
-}
-
 avk_status run_backward(const avk_call *call) {
     const auto &op = desc_of<avk_sepconv_backward_desc>(call);
     const Sizes sizes(op.input, op.vertical, op.horizontal);
@@ -191,7 +179,11 @@ avk_status run_backward(const avk_call *call) {
                            axis == 2 ? op.horizontal : op.vertical, op.grad_output, result, sizes,
                            axis, count));
         }
-        return run_input_gradient(call);
+        if (!avk_present(&op.grad_input)) return AVK_OK;
+        const int64_t count = grouped_count(op.input, sizes);
+        return launch(call, sepconv_gather_input<S>, for_items(count, THREADS), op.vertical,
+                      op.horizontal, op.grad_output, op.grad_input, sizes, op.input.shape[2],
+                      op.input.shape[3], count);
     });
 }
 

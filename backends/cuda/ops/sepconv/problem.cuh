@@ -13,14 +13,27 @@
 
 namespace avk::sepconv {
 
-extern const avk_kernel wgmma_kernel, wgmma_pixels_kernel, wgmma_backward_kernel;
-extern const avk_kernel mma_kernel, mma_pixels_kernel, mma_backward_kernel;
+extern const avk_kernel wgmma_kernel, wgmma_backward_kernel;
+extern const avk_kernel wgmma_pixels_kernel, wgmma_pixels_backward_kernel;
+extern const avk_kernel mma_kernel, mma_backward_kernel;
+extern const avk_kernel mma_pixels_kernel, mma_pixels_backward_kernel;
 extern const avk_kernel tiled_kernel, tiled_backward_kernel;
+extern const avk_kernel tiled_pixels_kernel, tiled_pixels_backward_kernel;
 extern const avk_kernel general_kernel, general_backward_kernel;
 
-namespace general {
-// The part of its backward that writes grad_input, if that is present.
-avk_status run_input_gradient(const avk_call *call);
-} // namespace general
+constexpr int FEWEST_TAPS = 16; // for tensor cores: with fewer, plain FMA is faster
+
+// The pieces of a result that a tensor-core kernel may leave to `tiled` (tiled/repair.cuh).
+constexpr int MARKED_ROWS = 2, MARKED_COLUMNS = 8; // of the output and the taps' gradients
+constexpr int MARKED_INPUT_ROWS = 8, MARKED_INPUT_COLUMNS = 32; // of the input's gradient
+
+namespace tiled {
+bool can_repair_output(const avk_call *call);
+avk_status repair_output(const avk_call *call);
+bool can_repair_tap_gradients(const avk_call *call);
+avk_status repair_tap_gradients(const avk_call *call);
+bool can_repair_input_gradient(const avk_call *call);
+avk_status repair_input_gradient(const avk_call *call);
+} // namespace tiled
 
 } // namespace avk::sepconv

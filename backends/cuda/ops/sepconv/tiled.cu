@@ -4,7 +4,7 @@
 // Warp:   32 columns, so every global access is a whole row of the tile whatever its alignment.
 // Thread: a run of 4 or 8 pixels going down, with their sums and a chunk of their vertical taps.
 // Shared: float [column][channel][row], the input under one chunk and one band of columns.
-#include "backends/cuda/ops/sepconv/tiled/mainloop.cuh"
+#include "backends/cuda/ops/sepconv/tiled/repair.cuh"
 
 namespace avk::sepconv {
 
@@ -30,21 +30,30 @@ __device__ __forceinline__ float column_sum(const float (&taps)[TAPS][RUN], cons
     return sum;
 }
 
-template <typename T, int TAPS, int GROUP, bool COMPENSATED,
-          typename Traits = KernelTraits<TAPS, GROUP, COMPENSATED>>
-__global__ void __launch_bounds__(Traits::Patch::THREADS, Traits::RESIDENT_BLOCKS)
-    sepconv_tiles(Planes<T> input, Planes<T> vertical, Planes<T> horizontal, Planes<T> output,
-                  Sizes sizes, Grid grid) {
+template <typename T>
+struct Problem {
+    StridedPlanes<T> input, vertical, horizontal, output;
+    Sizes sizes;
+    Grid grid;
+
+    Problem(const avk_sepconv_desc &op, int group)
+        : input(op.input), vertical(op.vertical), horizontal(op.horizontal), output(op.output),
+          sizes(op.input, op.vertical, op.horizontal),
+          grid(op.output, avk_ceil_div(sizes.channels, group)) {}
+};
+
+template <int TAPS, int GROUP, bool COMPENSATED, typename T>
+__device__ __forceinline__ void mainloop(const Problem<T> &problem, const BlockCoord &block) {
+    using Traits = KernelTraits<TAPS, GROUP, COMPENSATED>;
     constexpr int RUN = Traits::RUN;
-    const BlockCoord block(grid);
+    const Sizes &sizes = problem.sizes;
     const Run<DOWN, RUN> run(block, sizes);
     const int first_channel = block.part * GROUP;
     float sums[GROUP][RUN] = {}, excess[GROUP][RUN] = {};
 
-    await_previous();
     for (int index = 0; index * TAPS < sizes.along; index++) {
         const Chunk<TAPS> chunk(index, sizes.along);
-        const RunView<T, RUN> held(vertical, block.n, chunk.first, run);
+        const RunView<T, RUN> held(problem.vertical, block, chunk.first, run);
         float taps[TAPS][RUN];
 #pragma unroll
         for (int k = 0; k < TAPS; k++) {
@@ -56,8 +65,8 @@ __global__ void __launch_bounds__(Traits::Patch::THREADS, Traits::RESIDENT_BLOCK
 
         for (int first_line = 0; first_line < sizes.across; first_line += BAND) {
             const typename Traits::Patch patch(first_line, sizes);
-            patch.fill(input, block, sizes, first_channel, chunk.first);
-            RunView<T, RUN> streamed(horizontal, block.n, first_line, run);
+            patch.fill(problem.input, block, sizes, first_channel, chunk.first);
+            RunView<T, RUN> streamed(problem.horizontal, block, first_line, run);
             T coming[Traits::AHEAD][RUN] = {};
             patch.fetch(streamed, patch.lines, coming);
             patch.walk(streamed, coming, run, [&](const auto *values, const float *weights) {
@@ -81,16 +90,41 @@ __global__ void __launch_bounds__(Traits::Patch::THREADS, Traits::RESIDENT_BLOCK
         }
     }
 
-    const RunView<T, RUN> result(output, block.n, first_channel, run);
+    const RunView<T, RUN> result(problem.output, block, first_channel, run);
 #pragma unroll
     for (int c = 0; c < GROUP; c++)
         if (first_channel + c < sizes.channels) result.store(c, sums[c]);
 }
 
+template <typename T, int TAPS, int GROUP, bool COMPENSATED,
+          typename Traits = KernelTraits<TAPS, GROUP, COMPENSATED>>
+__global__ void __launch_bounds__(Traits::Patch::THREADS, Traits::RESIDENT_BLOCKS)
+    sepconv_tiles(const __grid_constant__ Problem<T> p) {
+    const BlockCoord block(p.grid);
+    await_previous();
+    mainloop<TAPS, GROUP, COMPENSATED>(p, block);
+}
+
+constexpr int REPAIRED_GROUP = 4;
+using RepairTraits = KernelTraits<LONG_CHUNK, REPAIRED_GROUP, /*COMPENSATED=*/false>;
+
+template <typename T>
+__global__ void __launch_bounds__(RepairTraits::Patch::THREADS, RepairTraits::RESIDENT_BLOCKS)
+    sepconv_repair(const __grid_constant__ Problem<T> p) {
+    for_each_marked<RepairTraits::Patch::THREADS>(
+        p.grid,
+        [&](const BlockCoord &tile) {
+            return has_marked_piece(p.output, tile.part * REPAIRED_GROUP, tile, p.sizes);
+        },
+        [&](const BlockCoord &tile) {
+            mainloop<LONG_CHUNK, REPAIRED_GROUP, /*COMPENSATED=*/false>(p, tile);
+        });
+}
+
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<avk_sepconv_desc>(call);
     for (const avk_tensor *tensor : {&op.input, &op.vertical, &op.horizontal, &op.output})
-        if (!fits_planes(*tensor)) return false;
+        if (!fits_tiles(*tensor)) return false;
     return call->dtype != AVK_FLOAT64 && op.vertical.shape[1] >= SHORT_CHUNK &&
            Grid(op.output, op.output.shape[1]).blocks <= MAX_GRID_X;
 }
@@ -103,10 +137,9 @@ avk_status run(const avk_call *call) {
         constexpr int GROUP = group();
         const auto in_chunks = [&]<int TAPS, bool COMPENSATED = false>(
                                    Constant<TAPS>, std::bool_constant<COMPENSATED> = {}) {
-            const Grid grid(op.output, avk_ceil_div(sizes.channels, GROUP));
+            const Problem<decltype(type)> p(op, GROUP);
             return launch(call, sepconv_tiles<decltype(type), TAPS, GROUP, COMPENSATED>,
-                          KernelTraits<TAPS, GROUP, COMPENSATED>::Patch::launch(grid, sizes),
-                          op.input, op.vertical, op.horizontal, op.output, sizes, grid);
+                          KernelTraits<TAPS, GROUP, COMPENSATED>::Patch::launch(p.grid, sizes), p);
         };
         if (op.compensated)
             return taps < MEDIUM_CHUNK ? in_chunks(Constant<SHORT_CHUNK>{}, std::true_type{})
@@ -119,6 +152,22 @@ avk_status run(const avk_call *call) {
 }
 
 } // namespace tiled::forward
+
+bool tiled::can_repair_output(const avk_call *call) {
+    return forward::accepts(call) &&
+           desc_of<avk_sepconv_desc>(call).vertical.shape[1] >= LONG_CHUNK;
+}
+
+avk_status tiled::repair_output(const avk_call *call) {
+    using namespace forward;
+    return with_storage_type(call->dtype, [&](auto type) {
+        const Problem<decltype(type)> p(desc_of<avk_sepconv_desc>(call), REPAIRED_GROUP);
+        return launch(call, sepconv_repair<decltype(type)>,
+                      repair_launch(call, RepairTraits::Patch::launch(p.grid, p.sizes),
+                                    RepairTraits::RESIDENT_BLOCKS),
+                      p);
+    });
+}
 
 const avk_kernel tiled_kernel{
     .name = "tiled",

@@ -10,6 +10,7 @@ const avk_kernel *const avk_cuda_softsplat[] = {
 
 const avk_kernel *const avk_cuda_softsplat_backward[] = {
     &lists_backward_kernel,
+    &pixels_backward_kernel,
     &general_backward_kernel,
     nullptr,
 };

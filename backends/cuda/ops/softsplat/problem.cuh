@@ -202,7 +202,8 @@ inline Launch resident(const avk_call *call, int64_t count, int threads) {
 // Queues zeros for `bytes`, which like the address is a multiple of 16.
 avk_status clear(const avk_call *call, void *start, size_t bytes);
 
-extern const avk_kernel windows_kernel, pixels_kernel, lists_kernel, lists_backward_kernel;
+extern const avk_kernel windows_kernel, pixels_kernel, pixels_backward_kernel;
+extern const avk_kernel lists_kernel, lists_backward_kernel;
 extern const avk_kernel general_kernel, general_backward_kernel;
 
 } // namespace avk::softsplat

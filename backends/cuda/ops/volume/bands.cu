@@ -1,12 +1,16 @@
 // output[(i, j), y, x] = mean over c of one[c, y, x] two[c, y + d i, x + d j], for a wide or
 // dilated window. Pixels that are d apart form a lattice, on which the window is not dilated.
 //
+// A narrow image is taken transposed.
+//
 // Block:  4 x 32 pixels of one lattice, for 7 values of i and a band of up to 21 of j.
 // Warp:   the whole tile, for one i.
 // Thread: a run of 4 pixels, with a sum for each j. Neighbouring lanes are one above the other and
 //         one i apart, so that they read the same 16 bytes of the halo.
 // Shared: float [2 stages][a few channels][the tile of `one`, then the halo of `two`]. Odd rows of
 //         the tile have their halves exchanged, which puts them in other banks.
+#include <utility>
+
 #include "backends/cuda/device/async_copy.cuh"
 #include "backends/cuda/device/images.cuh"
 #include "backends/cuda/ops/volume/problem.cuh"
@@ -33,6 +37,23 @@ __device__ int swizzled(int y, int x) {
 __device__ int displacement(int y) {
     return int(threadIdx.x / WARP + y % 2 * (WARPS - 1)) % WARPS;
 }
+
+template <typename T>
+struct Problem : Forward<Images<T>> {
+    unsigned per_i, per_j; // planes of the output
+
+    explicit Problem(const avk_correlation_desc &op)
+        : Forward<Images<T>>(op), per_i(this->side), per_j(1) {
+        const int step = dilation_of(op);
+        const auto tiles = [&](int rows, int columns) {
+            return avk_ceil_div(rows, step * HEIGHT) * avk_ceil_div(columns, step * WIDTH);
+        };
+        if (tiles(this->height, this->width) <= 2 * tiles(this->width, this->height)) return;
+        std::swap(this->height, this->width), std::swap(per_i, per_j);
+        for (Images<T> *image : {&this->one, &this->two, &this->output})
+            std::swap(image->row_stride, image->column_stride);
+    }
+};
 
 // The numbering of the blocks, fastest index first. The batch comes last.
 struct Blocks {
@@ -133,7 +154,7 @@ struct Loader {
 
 // Each warp turns its sums in shared memory, so that a store covers one row of the tile.
 template <typename T, int BAND>
-__device__ void store(const Forward<Images<T>> &p, const Tile &tile, const float (&sums)[BAND][RUN],
+__device__ void store(const Problem<T> &p, const Tile &tile, const float (&sums)[BAND][RUN],
                       float *turned, int mine, float scale) {
     const int lane = threadIdx.x % WARP, column = tile.left + lane * tile.step;
     T *rows[HEIGHT];
@@ -141,7 +162,7 @@ __device__ void store(const Forward<Images<T>> &p, const Tile &tile, const float
     for (int y = 0; y < HEIGHT; y++) {
         const int row = tile.top + y * tile.step, i = tile.first_i + displacement(y);
         rows[y] = p.holds(row, column) && i < p.side
-                      ? p.output.at(tile.n, i * p.side + tile.first_j, row, column)
+                      ? p.output.at(tile.n, i * p.per_i + tile.first_j * p.per_j, row, column)
                       : nullptr;
     }
 #pragma unroll
@@ -153,14 +174,14 @@ __device__ void store(const Forward<Images<T>> &p, const Tile &tile, const float
 #pragma unroll
         for (int y = 0; y < HEIGHT; y++)
             if (rows[y] && tile.first_j + j < p.side)
-                *advance(rows[y], j * p.output.channel_stride) =
+                *advance(rows[y], j * (p.per_j * p.output.channel_stride)) =
                     T(turned[y * WIDTH + swizzled(y, lane)] * scale);
     }
 }
 
 template <typename T, int BAND>
 __global__ void __launch_bounds__(THREADS, 2)
-    forward_bands(const __grid_constant__ Forward<Images<T>> p, Blocks blocks, float scale) {
+    forward_bands(const __grid_constant__ Problem<T> p, Blocks blocks, float scale) {
     using Traits = KernelTraits<BAND>;
     constexpr int CHUNK = Loader<T, Traits>::CHUNK;
     __shared__ __align__(16) typename Loader<T, Traits>::Stage stages[2];
@@ -202,7 +223,7 @@ int band_for(const Extent &e) {
 
 bool accepts(const avk_call *call) {
     const auto &op = desc_of<avk_correlation_desc>(call);
-    const Extent e(op.one, op.output);
+    const Problem<float> e(op);
     return (e.side > NARROW || dilation_of(op) > 1) &&
            fits_images({&op.one, &op.two, &op.output}) && e.width > dilation_of(op) * RUN &&
            Blocks(e, dilation_of(op), band_for(e)).count <= MAX_GRID_X;
@@ -212,7 +233,7 @@ avk_status run(const avk_call *call) {
     const auto &op = desc_of<avk_correlation_desc>(call);
     return with_storage_type(call->dtype, [&](auto type) {
         using T = decltype(type);
-        const Forward<Images<T>> p(op);
+        const Problem<T> p(op);
         const int band = band_for(p);
         const Blocks blocks(p, dilation_of(op), band);
         const auto kernel = band == NARROW     ? forward_bands<T, NARROW>

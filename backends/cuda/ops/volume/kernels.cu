@@ -10,11 +10,8 @@ const avk_kernel *const avk_cuda_costvol[] = {
 };
 
 const avk_kernel *const avk_cuda_costvol_backward[] = {
-    &costvol_backward_few_tiles,
-    &costvol_backward_tiles,
-    &costvol_backward_columns,
-    &costvol_backward_general,
-    nullptr,
+    &costvol_backward_few_tiles, &costvol_backward_tiles,   &costvol_backward_columns,
+    &costvol_backward_pixels,    &costvol_backward_general, nullptr,
 };
 
 const avk_kernel *const avk_cuda_correlation[] = {
@@ -23,9 +20,6 @@ const avk_kernel *const avk_cuda_correlation[] = {
 };
 
 const avk_kernel *const avk_cuda_correlation_backward[] = {
-    &correlation_backward_few_tiles,
-    &correlation_backward_tiles,
-    &correlation_backward_columns,
-    &correlation_backward_general,
-    nullptr,
+    &correlation_backward_few_tiles, &correlation_backward_tiles,   &correlation_backward_columns,
+    &correlation_backward_pixels,    &correlation_backward_general, nullptr,
 };

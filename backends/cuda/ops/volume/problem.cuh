@@ -100,10 +100,10 @@ __device__ __forceinline__ T *signed_at(const Planes<T> &image, unsigned n, unsi
 extern const avk_kernel costvol_short_columns, costvol_bulk, costvol_tiles, costvol_columns,
     costvol_pixels, costvol_general;
 extern const avk_kernel costvol_backward_few_tiles, costvol_backward_tiles,
-    costvol_backward_columns, costvol_backward_general;
+    costvol_backward_columns, costvol_backward_pixels, costvol_backward_general;
 extern const avk_kernel correlation_short_columns, correlation_bulk, correlation_tiles,
     correlation_bands, correlation_columns, correlation_pixels, correlation_general;
 extern const avk_kernel correlation_backward_few_tiles, correlation_backward_tiles,
-    correlation_backward_columns, correlation_backward_general;
+    correlation_backward_columns, correlation_backward_pixels, correlation_backward_general;
 
 } // namespace avk::volume

@@ -18,13 +18,15 @@
 
 namespace avk::sepconv::mma::backward {
 
+constexpr int MOST_RECOMPUTED = 2; // by a thread in one step. Each takes longer than the step
+
 template <typename T>
 struct Problem {
     Taps<T> other_taps, gradient;
     View<T> input, grad_output;
     Sizes sizes;
     Grid grid;
-    bool adds;
+    bool adds, is_repaired;
 };
 
 // One element of the gradient by plain FMA.
@@ -33,15 +35,15 @@ __device__ float recompute(const Problem<T> &p, int64_t n, int tap, int y, int x
     float sum = 0;
 #pragma unroll 1
     for (int c = 0; c < p.sizes.channels; c++) {
-        const T *in = VERTICAL ? p.input.at(n, c, y + tap) + x : p.input.at(n, c, y) + x + tap;
-        const T *other = p.other_taps.at(n, 0, y) + x;
+        const T *in = VERTICAL ? p.input.at(n, c, y + tap, x) : p.input.at(n, c, y, x + tap);
+        const T *other = p.other_taps.at(n, 0, y, x);
         float line = 0;
 #pragma unroll 4
         for (int i = 0; i < (VERTICAL ? p.sizes.wide : p.sizes.tall); i++) {
             line = fmaf(float(*in), float(*other), line);
-            in += VERTICAL ? 1 : p.input.stride[2], other += p.other_taps.stride[1];
+            in += p.input.stride[VERTICAL ? 3 : 2], other += p.other_taps.stride[1];
         }
-        sum = fmaf(line, float(p.grad_output.at(n, c, y)[x]), sum);
+        sum = fmaf(line, float(*p.grad_output.at(n, c, y, x)), sum);
     }
     return sum;
 }
@@ -68,7 +70,9 @@ __device__ __forceinline__ void mainloop(const Problem<typename Traits::T> &p, c
         for (int h = 0; h < 2; h++)
             next_grad[h] =
                 inside(y, h) && coord.quad < strip.channels
-                    ? p.grad_output.at(strip.n, coord.quad, y + coord.row(h))[strip.x + coord.x]
+                    ? p.grad_output.at(
+                          strip.n, coord.quad,
+                          y + coord.row(h))[(strip.x + coord.x) * Traits::step(p.grad_output)]
                     : T{};
     };
 
@@ -144,12 +148,24 @@ __device__ __forceinline__ void mainloop(const Problem<typename Traits::T> &p, c
                 !(e && last && coord.row(h) < PATCH - 1))
                 *moved(to, lines.block(b) * gradient.PITCH) = T(sums[i]);
         }
-        for (; doubtful; doubtful &= doubtful - 1) {
-            const int i = __ffs(doubtful) - 1, h = i / 2 % 2, row = coord.row(h);
-            const int tap = lines.first(h, i % 2) + lines.block(i / 4);
-            if (inside(y, h) && unsigned(tap) < unsigned(p.gradient.count))
-                gradient.place(row, tap)[coord.x] =
-                    T(recompute<VERTICAL>(p, strip.n, tap, y + row, strip.x + coord.x));
+        if (__any_sync(ALL_LANES, doubtful)) {
+            const auto tap_of = [&](int i) {
+                return lines.first(i / 2 % 2, i % 2) + lines.block(i / 4);
+            };
+            for (unsigned left = doubtful; left; left &= left - 1)
+                if (const int i = __ffs(left) - 1;
+                    !inside(y, i / 2 % 2) || unsigned(tap_of(i)) >= unsigned(p.gradient.count))
+                    doubtful &= ~(1u << i);
+            if (p.is_repaired && __any_sync(ALL_LANES, __popc(doubtful) > MOST_RECOMPUTED)) {
+                __syncwarp();
+                if (coord.lane == 0) gradient.place(coord.row(0), 0)[coord.x] = T(NAN);
+                doubtful = 0;
+            }
+            for (; doubtful; doubtful &= doubtful - 1) {
+                const int i = __ffs(doubtful) - 1, row = coord.row(i / 2 % 2);
+                gradient.place(row, tap_of(i))[coord.x] =
+                    T(recompute<VERTICAL>(p, strip.n, tap_of(i), y + row, strip.x + coord.x));
+            }
         }
         gradient.seal();
     }
@@ -178,7 +194,7 @@ bool accepts(const avk_call *call) {
 }
 
 template <typename Traits, bool VERTICAL>
-avk_status launch_gradient(const avk_call *call, Sizes s) {
+avk_status launch_gradient(const avk_call *call, Sizes s, bool is_repaired) {
     const auto &op = desc_of<avk_sepconv_backward_desc>(call);
     const avk_tensor &gradient = VERTICAL ? op.grad_vertical : op.grad_horizontal;
     const size_t bytes = shared_bytes<Traits>(s);
@@ -192,7 +208,8 @@ avk_status launch_gradient(const avk_call *call, Sizes s) {
             .grad_output = op.grad_output,
             .sizes = s,
             .grid = grid,
-            .adds = c > 0};
+            .adds = c > 0,
+            .is_repaired = is_repaired};
         p.input.data += c * p.input.stride[1];
         p.grad_output.data += c * p.grad_output.stride[1];
         AVK_TRY(launch(call, sepconv_banded_taps<Traits, VERTICAL>,
@@ -210,14 +227,16 @@ size_t workspace(const avk_call *call) {
     return input_gradient_workspace(call, ARCH);
 }
 
-template <Arch ARCH>
+template <Arch ARCH, bool BY_PIXEL = false>
 avk_status run(const avk_call *call) {
     const auto &op = desc_of<avk_sepconv_backward_desc>(call);
     const Sizes s(op.input, op.vertical, op.horizontal);
     AVK_TRY(run_input_gradient(call, ARCH));
-    return with_traits<ARCH>(call, s, [&](auto traits) {
-        AVK_TRY((launch_gradient<decltype(traits), /*VERTICAL=*/true>(call, s)));
-        return launch_gradient<decltype(traits), /*VERTICAL=*/false>(call, s);
+    const bool is_repaired = tiled::can_repair_tap_gradients(call);
+    return with_traits<ARCH, BY_PIXEL>(call, s, [&](auto traits) {
+        AVK_TRY((launch_gradient<decltype(traits), /*VERTICAL=*/true>(call, s, is_repaired)));
+        AVK_TRY((launch_gradient<decltype(traits), /*VERTICAL=*/false>(call, s, is_repaired)));
+        return is_repaired ? tiled::repair_tap_gradients(call) : AVK_OK;
     });
 }
 

@@ -17,12 +17,15 @@
 
 namespace avk::sepconv::mma::forward {
 
+constexpr int MOST_RECOMPUTED = 3; // by a warp in one step. Each takes about as long as the step
+
 template <typename Traits, typename T = Traits::T>
 struct Problem {
     std::conditional_t<Traits::BY_PIXEL, PixelTaps<T>, Taps<T>> vertical, horizontal;
     View<T> input, output;
     Sizes sizes;
     Grid grid;
+    bool is_repaired;
 };
 
 // One output by plain FMA, with the warp's lanes across its window.
@@ -139,7 +142,12 @@ __device__ __forceinline__ void mainloop(const Problem<Traits> &p, char *shared)
             if (wanted && sound) to[2 * i * p.output.stride[1]] = T(value);
             doubtful[i] = __ballot_sync(ALL_LANES, wanted && !sound);
         }
-        for (uint64_t left = uint64_t(doubtful[1]) << WARP | doubtful[0]; left; left &= left - 1) {
+        uint64_t left = uint64_t(doubtful[1]) << WARP | doubtful[0];
+        if (left && p.is_repaired && __popcll(left) > MOST_RECOMPUTED) {
+            if (coord.lane == 0) *to = T(NAN);
+            continue;
+        }
+        for (; left; left &= left - 1) {
             const int at = __ffsll(left) - 1, lane = at % WARP;
             recompute(p, strip.n, strip.first_channel + at / WARP * 2 + lane % 4 / 2,
                       y + coord.row(lane % 2), strip.x + coord.patch * PATCH + lane / 4);
@@ -185,13 +193,15 @@ avk_status run(const avk_call *call) {
                                 .input = op.input,
                                 .output = op.output,
                                 .sizes = s,
-                                .grid = grid};
-        return launch(call, sepconv_banded<Traits>,
-                      {.grid = grid.blocks(s),
-                       .block = Traits::THREADS,
-                       .shared_bytes = bytes,
-                       .awaits_previous = true},
-                      p);
+                                .grid = grid,
+                                .is_repaired = tiled::can_repair_output(call)};
+        AVK_TRY(launch(call, sepconv_banded<Traits>,
+                       {.grid = grid.blocks(s),
+                        .block = Traits::THREADS,
+                        .shared_bytes = bytes,
+                        .awaits_previous = true},
+                       p));
+        return p.is_repaired ? tiled::repair_output(call) : AVK_OK;
     });
 }
 

@@ -68,7 +68,7 @@ __device__ __forceinline__ void mainloop(const Problem<typename Traits::T> &p, c
             const int row = y + run / GROUP, c = run % GROUP;
             grad[i] =
                 row < min(y + ROWS, strip.bottom) && c < strip.channels && coord.lane < strip.width
-                    ? p.grad_output.at(strip.n, strip.first_channel + c, row)[strip.x + coord.lane]
+                    ? *p.grad_output.at(strip.n, strip.first_channel + c, row, strip.x + coord.lane)
                     : T{};
         }
     };
@@ -134,23 +134,9 @@ __global__ void __launch_bounds__(Traits::THREADS, Traits::RESIDENT)
     if constexpr (Traits::COMPILED) mainloop<Traits>(p, shared);
 }
 
-// One element by plain FMA.
-template <typename T>
-__device__ float recompute(const Problem<T> &p, int64_t n, int64_t c, int row, int column) {
-    float sum = 0;
-    for (int y = max(row - p.sizes.tall + 1, 0); y <= min(row, p.sizes.height - 1); y++) {
-        float line = 0;
-        for (int x = max(column - p.sizes.wide + 1, 0); x <= min(column, p.sizes.width - 1); x++)
-            line =
-                fmaf(float(p.grad_output.at(n, c, y)[x]) * float(p.vertical.at(n, row - y, y)[x]),
-                     float(p.horizontal.at(n, column - x, y)[x]), line);
-        sum += line;
-    }
-    return sum;
-}
-
 // A block takes GATHER_ROWS x STRIP_WIDTH elements of grad_input, a warp every GATHER_WARPS-th row.
-constexpr int GATHER_WARPS = 2, GATHER_ROWS = 8;
+constexpr int GATHER_WARPS = 2, GATHER_ROWS = MARKED_INPUT_ROWS;
+static_assert(STRIP_WIDTH == MARKED_INPUT_COLUMNS);
 
 template <typename T>
 __global__ void __launch_bounds__(GATHER_WARPS *WARP)
@@ -183,12 +169,15 @@ __global__ void __launch_bounds__(GATHER_WARPS *WARP)
                                : 0;
         }
     }
-    // The zeros around a band carry a NaN to elements that do not depend on it.
+    // The zeros around a band carry a NaN to elements that do not depend on it, so a tile that has
+    // one is marked for tiled/repair.cuh.
+    bool is_doubtful = false;
+#pragma unroll
+    for (const float sum : sums) is_doubtful |= !isfinite(sum);
+    if (__syncthreads_or(is_doubtful) && threadIdx.x == 0) sums[0] = NAN;
 #pragma unroll
     for (int i = 0, row = first_row; i < EACH; i++, row += GATHER_WARPS)
-        if (row < rows && column < columns)
-            p.grad_input.at(n, c, row)[column] =
-                T(isfinite(sums[i]) ? sums[i] : recompute(p, n, c, row, column));
+        if (row < rows && column < columns) *p.grad_input.at(n, c, row, column) = T(sums[i]);
 }
 
 // Calls `body` with the ScatterTraits for a problem, its sizes and its grid.
@@ -227,7 +216,8 @@ const avk_tensor &gradient_of(const avk_call *call) {
 
 bool input_gradient_accepts(const avk_call *call) {
     using namespace input_gradient;
-    return !avk_present(&gradient_of(call)) || gather_blocks(gradient_of(call)) <= MAX_GRID_X;
+    return !avk_present(&gradient_of(call)) || (gather_blocks(gradient_of(call)) <= MAX_GRID_X &&
+                                                tiled::can_repair_input_gradient(call));
 }
 
 size_t input_gradient_workspace(const avk_call *call, Arch arch) {
@@ -261,11 +251,12 @@ avk_status run_input_gradient(const avk_call *call, Arch arch) {
                         .shared_bytes = Traits::SHARED_BYTES,
                         .awaits_previous = true},
                        p));
-        return launch(call, sepconv_banded_gather<T>,
-                      {.grid = unsigned(gather_blocks(op.grad_input)),
-                       .block = GATHER_WARPS * WARP,
-                       .awaits_previous = true},
-                      p, int(op.grad_input.shape[2]), int(op.grad_input.shape[3]));
+        AVK_TRY(launch(call, sepconv_banded_gather<T>,
+                       {.grid = unsigned(gather_blocks(op.grad_input)),
+                        .block = GATHER_WARPS * WARP,
+                        .awaits_previous = true},
+                       p, int(op.grad_input.shape[2]), int(op.grad_input.shape[3])));
+        return tiled::repair_input_gradient(call);
     });
 }
 

@@ -20,7 +20,7 @@ template <typename Storage, int WINDOW_, Arch ARCH>
 struct ScatterTraits {
     using T = Storage;
     static constexpr bool COMPILED = ptx::COMPILED_FOR >= ARCH, WGMMA = ARCH == Arch::HOPPER;
-    static constexpr bool MAY_BE_BULK = WGMMA;
+    static constexpr bool MAY_BE_BULK = WGMMA, BY_PIXEL = true;
     static constexpr bool SPLIT_RIGHT = std::is_same_v<T, float>; // TF32 holds a half exactly
     static constexpr int WINDOW = WINDOW_, BLOCKS = WINDOW / PATCH, WIDTH = STRIP_WIDTH;
     static constexpr int COLUMN_BLOCKS = RUNS + BLOCKS - 1;

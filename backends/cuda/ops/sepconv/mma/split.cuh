@@ -8,7 +8,8 @@
 // 8 roundings of a sum of 2^7 or more, where a typical sum is 2^28. So a kernel holds each result
 // that has a lossy operand against TRUSTED_SUM, and computes the few that fall short again with
 // plain FMA. It does the same, in any type, for results that are not finite, since the zeros
-// around a band carry a NaN to pixels whose windows do not hold it.
+// around a band carry a NaN to pixels whose windows do not hold it. Where more than a few fall
+// short, it leaves their tile to the `tiled` kernels (tiled/repair.cuh).
 #pragma once
 
 #include "backends/cuda/device/view.cuh"

@@ -5,7 +5,8 @@
 // On Hopper, a tensor whose runs are aligned moves by one bulk copy. Otherwise the threads copy the
 // aligned 16-byte chunks that cover each run, so a run may start anywhere in its first chunk. Taps
 // that are 8 apart start at the same place, whatever the strides, and those are the ones that one
-// thread copies or reads. Pixels outside the image may have any taps.
+// thread copies or reads. Where a run's pixels lie apart, as channels-last ones do, elements move
+// one by one, 8 taps of 4 pixels to a warp. Pixels outside the image may have any taps.
 #pragma once
 
 #include "backends/cuda/ops/sepconv/mma/traits.cuh"
@@ -36,7 +37,8 @@ struct Taps : View<T> {
                    ptx::describe_tensor(map, this->data + first * strip_width, tensor.dtype, shape,
                                         strides, box);
         };
-        bulk = may_be_bulk && describe(whole_strips, 0, strips, strip_width) &&
+        bulk = may_be_bulk && this->stride[3] == 1 &&
+               describe(whole_strips, 0, strips, strip_width) &&
                describe(last_strip, strips, 1, width % strip_width);
     }
 };
@@ -63,6 +65,7 @@ struct Stage {
     uint64_t *arrival; // a barrier: the taps have come, or have gone
 
     __device__ bool bulk() const { return Traits::MAY_BE_BULK && taps.bulk; }
+    __device__ bool has_runs() const { return !Traits::BY_PIXEL || taps.stride[3] == 1; }
 
     // One of these comes first, and a barrier after it.
     __device__ void prepare_to_read() const {
@@ -81,7 +84,7 @@ struct Stage {
     __device__ void request(int y) const {
         if (y >= strip.bottom) return;
         if (!bulk()) {
-            request_chunks(y);
+            has_runs() ? request_chunks(y) : request_apart(y);
             ptx::mbarrier_arrive_after_cp_async(arrival);
         } else if constexpr (Traits::MAY_BE_BULK) {
             if (threadIdx.x == 0) ptx::tma_load(shared, box_at(y), arrival, bytes(taps.room));
@@ -94,6 +97,7 @@ struct Stage {
     // How many bytes into its place the requested run of a tap in row y starts; tap + 8 k's is
     // alike.
     __device__ int shift(int y, int tap) const {
+        if (!has_runs()) return 0;
         const unsigned elements = unsigned(taps.stride[1]) * tap + unsigned(taps.stride[2]) * y;
         return (unsigned(reinterpret_cast<uintptr_t>(taps.at(strip.n))) +
                 elements * unsigned(sizeof(T))) %
@@ -118,7 +122,7 @@ struct Stage {
 
     __device__ void write(int y, bool adds) const {
         if (!bulk()) {
-            write_elements(y, adds);
+            has_runs() ? write_elements(y, adds) : write_apart(y, adds);
         } else if constexpr (Traits::MAY_BE_BULK) {
             if (threadIdx.x == 0) ptx::tma_store(box_at(y), shared, adds);
         }
@@ -172,6 +176,45 @@ struct Stage {
                 for_each_tap(i, [&](int b, T *target, const T *) { *target = values[b]; });
             }
         }
+    }
+
+    // Calls body(place, element, count) for each of the thread's pixels. Its taps are every 8th.
+    template <typename Body>
+    __device__ void for_each_pixel(int y, const Body &body) const {
+        const int tap = threadIdx.x % PATCH, count = (taps.count - tap + PATCH - 1) / PATCH;
+#pragma unroll 1
+        for (unsigned pixel = threadIdx.x / PATCH; pixel < ROWS * Traits::WIDTH;
+             pixel += Traits::THREADS / PATCH) {
+            const int row = pixel / Traits::WIDTH, x = pixel % Traits::WIDTH;
+            if (x < strip.width && y + row < strip.bottom)
+                body(place(row, tap) + x, taps.at(strip.n, tap, y + row, strip.x + x), count);
+        }
+    }
+
+    __device__ void request_apart(int y) const {
+        for_each_pixel(y, [&](T *to, const T *from, int count) {
+            T values[Traits::BLOCKS] = {};
+#pragma unroll
+            for (int b = 0; b < Traits::BLOCKS; b++, from += PATCH * taps.stride[1]) {
+                if (b >= count) break;
+                if constexpr (sizeof(T) == sizeof(float))
+                    ptx::cp_async_zfill<sizeof(T)>(ptx::shared_address(to + b * PATCH * STRIDE),
+                                                   from, sizeof(T));
+                else
+                    values[b] = *from;
+            }
+#pragma unroll
+            for (int b = 0; b < Traits::BLOCKS; b++)
+                if (sizeof(T) < sizeof(float) && b < count) to[b * PATCH * STRIDE] = values[b];
+        });
+    }
+
+    __device__ void write_apart(int y, bool adds) const {
+        for_each_pixel(y, [&](const T *from, T *to, int count) {
+#pragma unroll 4
+            for (; count > 0; count--, from += PATCH * STRIDE, to += PATCH * taps.stride[1])
+                *to = adds ? T(float(*to) + float(*from)) : *from;
+        });
     }
 
     __device__ void write_elements(int y, bool adds) const {

@@ -26,7 +26,10 @@ using ptx::Arch;
 constexpr int PATCH = 8, PATCH_WARPS = 4;
 constexpr int GROUP = 4; // channels that a block takes
 
-// BY_PIXEL: the taps are channels last, and the images have any strides.
+static_assert(MARKED_ROWS * PATCH_WARPS == PATCH && MARKED_COLUMNS == PATCH); // a warp's pixels
+
+// BY_PIXEL: the images have any strides. So have the backward's taps; the forward's are channels
+// last.
 template <typename Storage, int WINDOW_, Arch ARCH, bool BY_PIXEL_>
 struct KernelTraits {
     using T = Storage;
@@ -95,7 +98,6 @@ struct Sizes {
 };
 
 constexpr int MAX_WINDOW = 64;
-constexpr int FEWEST_TAPS = 16; // with fewer, plain FMA is faster
 
 // A block's part of the image.
 struct Strip {

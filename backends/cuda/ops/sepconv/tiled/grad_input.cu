@@ -8,8 +8,8 @@
 // Shared: for each warp, 96 Pixels of row y; at the end, its totals as [row][channel][column].
 //
 // Each row y is summed apart. That keeps the error small, and lets the rows outside its windows be
-// dropped once, outside the inner loop.
-#include "backends/cuda/ops/sepconv/tiled/mainloop.cuh"
+// dropped once, outside the inner loop. With `compensated`, every few taps are summed apart.
+#include "backends/cuda/ops/sepconv/tiled/repair.cuh"
 
 namespace avk::sepconv::tiled {
 namespace input_gradient {
@@ -17,7 +17,8 @@ namespace input_gradient {
 constexpr int ROWS = INPUT_ROWS, WARPS = 4, THREADS = WARPS * WARP, RESIDENT_BLOCKS = 4;
 constexpr int SPAN = 3 * WARP;         // pixels of a row that are in shared memory together,
 constexpr int REACH = SPAN - WARP + 1; // which serve this many horizontal taps
-constexpr int BATCH = 13;              // horizontal taps that are loaded together
+constexpr int CHAIN = 3; // of a compensated sum: fewer than KAHAN_GROUP, as warps' totals are added
+static_assert(WARP == MARKED_INPUT_COLUMNS);
 
 // Three float4s: an odd count avoids bank conflicts.
 struct alignas(16) Pixel {
@@ -30,21 +31,92 @@ union WarpMemory {
     float totals[ROWS][GROUP][WARP];
 };
 
-template <typename T, int GROUP>
-__global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
-    sepconv_input_gradient(Planes<T> vertical, Planes<T> horizontal, Planes<T> grad_output,
-                           Planes<T> grad_input, int rows, int columns, Sizes sizes, Grid grid) {
+template <typename T>
+struct Problem {
+    StridedPlanes<T> vertical, horizontal, grad_output, grad_input;
+    int rows, columns;
+    Sizes sizes;
+    Grid grid;
+
+    Problem(const avk_sepconv_backward_desc &op, int group)
+        : vertical(op.vertical), horizontal(op.horizontal), grad_output(op.grad_output),
+          grad_input(op.grad_input), rows(int(op.input.shape[2])), columns(int(op.input.shape[3])),
+          sizes(op.input, op.vertical, op.horizontal),
+          grid(op.input, avk_ceil_div(sizes.channels, group), ROWS) {}
+};
+
+// A thread's column of the result. `part` holds the terms since the last `settle`.
+template <int GROUP, bool COMPENSATED>
+struct Sums {
+    float totals[ROWS][GROUP] = {}, part[ROWS][GROUP] = {}, excess[ROWS][GROUP] = {};
+
+    __device__ void add(const Pixel &pixel, float right) {
+#pragma unroll
+        for (int c = 0; c < GROUP; c++) {
+            const float factor = pixel.grads[c] * right;
+#pragma unroll
+            for (int r = 0; r < ROWS; r++) part[r][c] = fmaf(pixel.downs[r], factor, part[r][c]);
+        }
+    }
+
+    // The terms came from pixels whose vertical tap for row 0 is `first_tap`, of `tall`.
+    __device__ void settle(int first_tap, int tall) {
+#pragma unroll
+        for (int r = 0; r < ROWS; r++)
+#pragma unroll
+            for (int c = 0; c < GROUP; c++) {
+                if (unsigned(first_tap + r) < unsigned(tall)) {
+                    if (COMPENSATED)
+                        add_compensated(totals[r][c], excess[r][c], part[r][c]);
+                    else
+                        totals[r][c] += part[r][c];
+                }
+                part[r][c] = COMPENSATED ? -excess[r][c] : 0;
+            }
+    }
+};
+
+// Adds up the warps' totals.
+template <int GROUP, bool COMPENSATED, typename T>
+__device__ __forceinline__ void epilogue(const Problem<T> &p, const BlockCoord &block,
+                                         const Sums<GROUP, COMPENSATED> &sums,
+                                         WarpMemory<GROUP> (&memory)[WARPS]) {
+    const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP, column = block.left + lane;
+    __syncwarp();
+#pragma unroll
+    for (int r = 0; r < ROWS; r++)
+#pragma unroll
+        for (int c = 0; c < GROUP; c++) memory[warp].totals[r][c][lane] = sums.totals[r][c];
+    __syncthreads();
+    for (int r = warp; r < min(ROWS, p.rows - block.top); r += WARPS)
+#pragma unroll
+        for (int c = 0, channel = block.part * GROUP; c < GROUP; c++, channel++) {
+            float total = 0, excess = 0;
+#pragma unroll
+            for (const auto &each : memory)
+                if (COMPENSATED)
+                    add_compensated(total, excess, each.totals[r][c][lane] - excess);
+                else
+                    total += each.totals[r][c][lane];
+            if (column < p.columns && channel < p.sizes.channels)
+                *p.grad_input.at(block.n, channel, block.top + r, column) = T(total);
+        }
+}
+
+template <int GROUP, bool COMPENSATED, typename T>
+__device__ __forceinline__ void mainloop(const Problem<T> &p, const BlockCoord &block) {
+    constexpr int BATCH = COMPENSATED ? 2 * CHAIN : 13; // horizontal taps that are loaded together
     __shared__ WarpMemory<GROUP> memory[WARPS];
-    const BlockCoord block(grid);
+    const Sizes &sizes = p.sizes;
     const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), lane = threadIdx.x % WARP;
     const int top = block.top, column = block.left + lane, first_channel = block.part * GROUP;
     const int tall = sizes.along, wide = min(sizes.across, block.left + WARP);
     const auto inside = [&](int x) { return unsigned(x) < unsigned(sizes.width); };
-    const int64_t diagonal_step = int64_t(horizontal.plane_bytes / sizeof(T)) - 1;
+    const int64_t diagonal_step =
+        int64_t(p.horizontal.plane_bytes / sizeof(T)) - p.horizontal.column_bytes / sizeof(T);
     Pixel *pixels = memory[warp].pixels;
-    float totals[ROWS][GROUP] = {};
+    Sums<GROUP, COMPENSATED> sums;
 
-    await_previous();
     for (int first_j = max(block.left - sizes.width + 1, 0); first_j < wide; first_j += REACH)
         for (int y = max(top - tall + 1, 0) + warp; y < min(top + ROWS, sizes.height); y += WARPS) {
             const int count = min(wide - first_j, REACH);
@@ -59,19 +131,19 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
             for (int k = 0; k < SPAN / WARP; k++) {
                 const int x = column + k * WARP - (count - 1) - first_j;
                 if (!inside(x) || k * WARP + lane >= WARP + count - 1) continue;
-                const T *down = vertical.at(block.n, 0, y, x),
-                        *grad = grad_output.at(block.n, 0, y, x);
+                const T *down = p.vertical.at(block.n, 0, y, x),
+                        *grad = p.grad_output.at(block.n, 0, y, x);
 #pragma unroll
                 for (int r = 0; r < ROWS; r++)
                     downs[k][r] =
-                        *advance(down, min(max(top + r - y, 0), tall - 1), vertical.plane_bytes);
+                        *advance(down, min(max(top + r - y, 0), tall - 1), p.vertical.plane_bytes);
 #pragma unroll
                 for (int c = 0; c < GROUP; c++)
                     grads[k][c] = *advance(grad, min(first_channel + c, sizes.channels - 1),
-                                           grad_output.plane_bytes);
+                                           p.grad_output.plane_bytes);
             }
             // The horizontal taps lie on a diagonal: one plane on, and one column back.
-            const T *diagonal = horizontal.at(block.n, first_j, y, column) - first_j;
+            const T *diagonal = p.horizontal.at(block.n, 0, y, column) + first_j * diagonal_step;
             T coming[BATCH];
             const auto fetch = [&](int first) {
 #pragma unroll
@@ -92,7 +164,6 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
             }
             __syncwarp();
 
-            float sums[ROWS][GROUP] = {};
 #pragma unroll 1
             for (int first = 0; first < count; first += BATCH) {
                 float right[BATCH];
@@ -102,38 +173,36 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 #pragma unroll
                 for (int b = 0; b < BATCH; b++) {
                     if (first + b >= count) break;
-                    const Pixel pixel = pixels[lane + count - 1 - first - b];
-#pragma unroll
-                    for (int c = 0; c < GROUP; c++) {
-                        const float factor = pixel.grads[c] * right[b];
-#pragma unroll
-                        for (int r = 0; r < ROWS; r++)
-                            sums[r][c] = fmaf(pixel.downs[r], factor, sums[r][c]);
-                    }
+                    sums.add(pixels[lane + count - 1 - first - b], right[b]);
+                    if (COMPENSATED && b % CHAIN == CHAIN - 1) sums.settle(top - y, tall);
                 }
             }
-#pragma unroll
-            for (int r = 0; r < ROWS; r++)
-#pragma unroll
-                for (int c = 0; c < GROUP; c++)
-                    if (unsigned(top + r - y) < unsigned(tall)) totals[r][c] += sums[r][c];
+            if (!COMPENSATED || count % CHAIN) sums.settle(top - y, tall);
         }
+    epilogue(p, block, sums, memory);
+}
 
-    __syncwarp();
-#pragma unroll
-    for (int r = 0; r < ROWS; r++)
-#pragma unroll
-        for (int c = 0; c < GROUP; c++) memory[warp].totals[r][c][lane] = totals[r][c];
-    __syncthreads();
-    for (int r = warp; r < min(ROWS, rows - top); r += WARPS)
-#pragma unroll
-        for (int c = 0; c < GROUP; c++) {
-            float total = 0;
-#pragma unroll
-            for (const auto &each : memory) total += each.totals[r][c][lane];
-            if (column < columns && first_channel + c < sizes.channels)
-                *grad_input.at(block.n, first_channel + c, top + r, column) = T(total);
-        }
+template <typename T, int GROUP, bool COMPENSATED>
+__global__ void __launch_bounds__(THREADS, COMPENSATED ? 3 : RESIDENT_BLOCKS)
+    sepconv_input_gradient(const __grid_constant__ Problem<T> p) {
+    const BlockCoord block(p.grid);
+    await_previous();
+    mainloop<GROUP, COMPENSATED>(p, block);
+}
+
+constexpr int WIDEST_GROUP = 4;
+
+template <typename T>
+__global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+    sepconv_repair_input(const __grid_constant__ Problem<T> p) {
+    for_each_marked<THREADS>(
+        p.grid,
+        [&](const BlockCoord &tile) {
+            const int c = min(tile.part * WIDEST_GROUP + int(threadIdx.x % WIDEST_GROUP),
+                              p.sizes.channels - 1);
+            return isnan(float(*p.grad_input.at(tile.n, c, tile.top, tile.left)));
+        },
+        [&](const BlockCoord &tile) { mainloop<WIDEST_GROUP, /*COMPENSATED=*/false>(p, tile); });
 }
 
 } // namespace input_gradient
@@ -141,12 +210,29 @@ __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 avk_status run_input_gradient(const avk_call *call) {
     using namespace input_gradient;
     const auto &op = desc_of<avk_sepconv_backward_desc>(call);
-    const Sizes sizes(op.input, op.vertical, op.horizontal);
-    return with_type_and_group(call, sizes.channels, [&](auto type, auto group) {
-        const Grid grid(op.input, avk_ceil_div(sizes.channels, group()), ROWS);
-        return launch(call, sepconv_input_gradient<decltype(type), group()>, grid.launch(THREADS),
-                      op.vertical, op.horizontal, op.grad_output, op.grad_input,
-                      int(op.input.shape[2]), int(op.input.shape[3]), sizes, grid);
+    return with_type_and_group(call, int(op.input.shape[1]), [&](auto type, auto group) {
+        using T = decltype(type);
+        const Problem<T> p(op, op.compensated ? WIDEST_GROUP : group());
+        return launch(call,
+                      op.compensated ? sepconv_input_gradient<T, WIDEST_GROUP, true>
+                                     : sepconv_input_gradient<T, group(), false>,
+                      p.grid.launch(THREADS), p);
+    });
+}
+
+bool can_repair_input_gradient(const avk_call *call) {
+    const auto &op = desc_of<avk_sepconv_backward_desc>(call);
+    for (const avk_tensor *tensor : {&op.vertical, &op.horizontal, &op.grad_output, &op.grad_input})
+        if (!fits_strided_planes(*tensor)) return false;
+    return Grid(op.input, op.input.shape[1], INPUT_ROWS).blocks <= MAX_GRID_X;
+}
+
+avk_status repair_input_gradient(const avk_call *call) {
+    using namespace input_gradient;
+    return with_storage_type(call->dtype, [&](auto type) {
+        const Problem<decltype(type)> p(desc_of<avk_sepconv_backward_desc>(call), WIDEST_GROUP);
+        return launch(call, sepconv_repair_input<decltype(type)>,
+                      repair_launch(call, p.grid.launch(THREADS), RESIDENT_BLOCKS), p);
     });
 }
 

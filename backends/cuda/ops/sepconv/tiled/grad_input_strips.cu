@@ -24,8 +24,9 @@ struct alignas(16) Pixel {
 
 template <typename T, int TAPS, int GROUP>
 __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
-    sepconv_input_strips(Planes<T> vertical, Planes<T> horizontal, Planes<T> grad_output,
-                         Planes<T> grad_input, int rows, int columns, Sizes sizes, Grid grid) {
+    sepconv_input_strips(StridedPlanes<T> vertical, StridedPlanes<T> horizontal,
+                         StridedPlanes<T> grad_output, StridedPlanes<T> grad_input, int rows,
+                         int columns, Sizes sizes, Grid grid) {
     __shared__ Pixel<TAPS> pixels[THREADS];
     __shared__ float rights[TAPS][THREADS];
     const BlockCoord block(grid);

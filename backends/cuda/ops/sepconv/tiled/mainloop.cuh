@@ -10,7 +10,7 @@
 // would bring in values from outside the window, and a NaN among them would survive a zero weight.
 #pragma once
 
-#include "backends/cuda/device/planes.cuh"
+#include "backends/cuda/device/strided_planes.cuh"
 #include "backends/cuda/ops/sepconv/problem.cuh"
 
 namespace avk::sepconv::tiled {
@@ -60,7 +60,7 @@ struct BlockCoord {
     int part, left, top;
     unsigned n;
 
-    __device__ explicit BlockCoord(const Grid &grid) : n(blockIdx.x) {
+    __device__ explicit BlockCoord(const Grid &grid, unsigned index = blockIdx.x) : n(index) {
         part = divmod(n, grid.parts);
         left = divmod(n, grid.columns) * grid.tile_width;
         top = divmod(n, grid.rows) * grid.tile_height;
@@ -87,40 +87,50 @@ struct Run {
 // A run's elements in the planes of one tensor. Where `packed`, they move in one access.
 template <typename T, int RUN>
 struct RunView {
-    T *first[RUN];
-    unsigned plane_bytes;
+    T *corner;                          // the tile's, which is alike in all threads
+    unsigned plane_bytes, offsets[RUN]; // in bytes
     bool packed, inside[RUN];
 
     template <Axis AXIS>
-    __device__ RunView(const Planes<T> &tensor, unsigned n, int plane, const Run<AXIS, RUN> &run,
-                       bool aligned = false)
-        : plane_bytes(tensor.plane_bytes), packed(AXIS == RIGHT && aligned && run.inside(RUN - 1)) {
+    __device__ RunView(const StridedPlanes<T> &tensor, const BlockCoord &block, int plane,
+                       const Run<AXIS, RUN> &run, bool aligned = false)
+        : corner(tensor.at(block.n, plane, block.top, block.left)), plane_bytes(tensor.plane_bytes),
+          packed(AXIS == RIGHT && aligned && run.inside(RUN - 1)) {
 #pragma unroll
         for (int p = 0; p < RUN; p++) {
             inside[p] = run.inside(p);
-            first[p] = tensor.at(n, plane, min(run.row(p), run.height - 1),
-                                 min(run.column(p), run.width - 1));
+            offsets[p] = (min(run.row(p), run.height - 1) - block.top) * tensor.row_bytes +
+                         (min(run.column(p), run.width - 1) - block.left) * tensor.column_bytes;
         }
+    }
+    __device__ T *at(int plane, int p) const {
+        return advance(advance(corner, plane, plane_bytes), offsets[p], 1);
     }
     __device__ void load(int plane, T (&values)[RUN]) const {
 #pragma unroll
-        for (int p = 0; p < RUN; p++) values[p] = *advance(first[p], plane, plane_bytes);
+        for (int p = 0; p < RUN; p++) values[p] = __ldg(at(plane, p));
     }
     // Loads the plane that the view starts at, and moves it on by one.
     __device__ void load_next(T (&values)[RUN]) {
 #pragma unroll
-        for (int p = 0; p < RUN; p++) {
-            values[p] = *first[p];
-            first[p] = advance(first[p], 1, plane_bytes);
-        }
+        for (int p = 0; p < RUN; p++) values[p] = __ldg(advance(corner, offsets[p], 1));
+        corner = advance(corner, 1, plane_bytes);
     }
     __device__ void store(int plane, const float (&values)[RUN]) const {
-        if (packed) return store_global<RUN>(advance(first[0], plane, plane_bytes), values);
+        if (packed) return store_global<RUN>(at(plane, 0), values);
 #pragma unroll
         for (int p = 0; p < RUN; p++)
-            if (inside[p]) *advance(first[p], plane, plane_bytes) = T(values[p]);
+            if (inside[p]) *at(plane, p) = T(values[p]);
     }
 };
+
+// Whether RunView can address a tensor's tiles.
+inline bool fits_tiles(const avk_tensor &tensor) {
+    return !avk_present(&tensor) ||
+           (fits_strided_planes(tensor) &&
+            (avk_min(tensor.shape[2], TILE) * tensor.strides[2] +
+             avk_min(tensor.shape[3], TILE) * tensor.strides[3]) <= INT32_MAX / 2);
+}
 
 // A compensated sum takes its terms in groups of at most KAHAN_GROUP, each a chain of
 // multiply-adds. Kahan's method carries what adding one group rounds off into the next.
@@ -169,7 +179,7 @@ struct Patch {
 
     // A thread moves pieces of four rows of one column, a few at a time.
     template <typename T>
-    __device__ void fill(const Planes<T> &input, const BlockCoord &block, const Sizes &sizes,
+    __device__ void fill(const StridedPlanes<T> &input, const BlockCoord &block, const Sizes &sizes,
                          int first_channel, int first_tap) const {
         constexpr int PIECES = TAPS == SHORT_CHUNK ? 1 : 2;
         const int top = block.top + (AXIS == DOWN ? first_tap : first_line);
@@ -271,7 +281,7 @@ avk_status with_type_and_group(const avk_call *call, int channels, const Body &b
 
 // The input's gradient is tiled in other ways: one for any window, and one for windows of at most
 // MEDIUM_CHUNK on each side. Both have tiles of at least INPUT_ROWS x TILE.
-constexpr int INPUT_ROWS = 8;
+constexpr int INPUT_ROWS = MARKED_INPUT_ROWS;
 avk_status run_input_gradient(const avk_call *call);
 avk_status run_input_strips(const avk_call *call);
 

@@ -59,36 +59,79 @@ struct Problem : Motion<Real> {
         : Motion<Real>(op), grad(op.grad_output), input(op.input), grad_input(op.grad_input),
           grad_flow(op.grad_flow), grad_metric(op.grad_metric), targets(targets),
           channels(op.input.shape[1]) {}
+
+    __device__ bool pulls() const { return grad_flow || grad_metric; }
+};
+
+// Where one source lands, and what each corner's grad is multiplied by on its way back.
+template <typename Tensor, typename Real = Tensor::Real>
+struct Landing {
+    const Problem<Tensor> &p;
+    unsigned n;
+    int y, x;
+    Source<Real> source;
+    Place to;
+    bool inside[CORNERS];
+    Corners<Real> divisors, factors;
+
+    __device__ Landing(const Problem<Tensor> &p, unsigned n, int y, int x, bool exists)
+        : p(p), n(n), y(y), x(x), source(exists ? p.source(n, y, x) : Source<Real>{NAN}),
+          to(p.place(source, y, x)), factors(source.weighted_shares()) {
+#pragma unroll
+        for (int k = 0; k < CORNERS; k++) {
+            inside[k] = to.lands && unsigned(row(k)) < p.height && unsigned(column(k)) < p.width;
+            divisors.at[k] = inside[k] && p.targets.divisor ? p.targets.divisor[pixel(k)] : 1;
+        }
+#pragma unroll
+        for (int k = 0; k < CORNERS; k++) {
+            if (p.targets.divisor) factors.at[k] /= divisors.at[k];
+            if (!inside[k]) factors.at[k] = 0;
+        }
+    }
+
+    __device__ int row(int k) const { return to.y - 1 + k / 2; }
+    __device__ int column(int k) const { return to.x - 1 + k % 2; }
+    __device__ Word<Real> pixel(int k) const { return p.pixel_at(n, row(k), column(k)); }
+
+    // The flow's and the metric's gradients, from each corner's sum of grad times the input.
+    __device__ void store_pulls(Corners<Real> dots) const {
+        for (unsigned part = 0; part < p.targets.parts; part++)
+#pragma unroll
+            for (int k = 0; k < CORNERS; k++)
+                if (inside[k])
+                    dots.at[k] -= p.targets.back[int64_t(part) * p.batch * p.pixels() + pixel(k)];
+        const Shares<Real> wide(source.flow_x), tall(source.flow_y);
+        Real by_x = 0, by_y = 0, by_metric = 0;
+#pragma unroll
+        for (int k = 0; k < CORNERS; k++) {
+            if (!inside[k]) continue;
+            const Real height = tall.of[k / 2], width = wide.of[k % 2];
+            const Real pull =
+                p.targets.divisor ? dots.at[k] * (source.weight / divisors.at[k]) : dots.at[k];
+            by_x += pull * (k % 2 ? height : -height);
+            by_y += pull * (k / 2 ? width : -width);
+            by_metric += dots.at[k] * (p.mode == AVK_SPLAT_LINEAR ? height * width / divisors.at[k]
+                                                                  : factors.at[k]);
+        }
+        p.grad_flow.store(by_x, n, 0, y, x);
+        p.grad_flow.store(by_y, n, 1, y, x);
+        p.grad_metric.store(by_metric, n, 0, y, x);
+    }
 };
 
 // A block is WARP columns by blockDim.y rows by blockDim.z slices of the channels.
 template <typename Tensor, typename Real = Tensor::Real>
 __global__ void __launch_bounds__(THREADS, gathering_blocks<Real>(MANY_CHANNELS))
-    gather_gradients(Problem<Tensor> p, unsigned across, unsigned down) {
+    gather_gradients(const __grid_constant__ Problem<Tensor> p, unsigned across, unsigned down) {
     __shared__ Corners<Real> sliced[THREADS];
     unsigned n = blockIdx.x;
     const int x = divmod(n, across) * WARP + threadIdx.x,
               y = divmod(n, down) * blockDim.y + threadIdx.y;
-    const bool works = y < p.height && x < p.width, pulls = p.grad_flow || p.grad_metric;
+    const bool works = y < p.height && x < p.width, pulls = p.pulls();
 
     await_previous();
-    const Source<Real> source = works ? p.source(n, y, x) : Source<Real>{NAN};
-    const Place to = p.place(source, y, x);
-    const auto row = [&](int k) { return to.y - 1 + k / 2; };
-    const auto column = [&](int k) { return to.x - 1 + k % 2; };
-    const auto pixel = [&](int k) { return p.pixel_at(n, row(k), column(k)); };
-    bool inside[CORNERS];
-    Corners<Real> divisors, factors = source.weighted_shares(), dots{};
-#pragma unroll
-    for (int k = 0; k < CORNERS; k++) {
-        inside[k] = to.lands && unsigned(row(k)) < p.height && unsigned(column(k)) < p.width;
-        divisors.at[k] = inside[k] && p.targets.divisor ? p.targets.divisor[pixel(k)] : 1;
-    }
-#pragma unroll
-    for (int k = 0; k < CORNERS; k++) {
-        if (p.targets.divisor) factors.at[k] /= divisors.at[k];
-        if (!inside[k]) factors.at[k] = 0;
-    }
+    const Landing<Tensor> landing(p, n, y, x, works);
+    Corners<Real> dots{};
 
     for (Word<Real> first = threadIdx.z * CHANNELS_AT_ONCE; works && first < p.channels;
          first += blockDim.z * CHANNELS_AT_ONCE) {
@@ -99,15 +142,16 @@ __global__ void __launch_bounds__(THREADS, gathering_blocks<Real>(MANY_CHANNELS)
             values[c] = c < count && pulls ? p.input.pixel(n, first, y, x)[c] : 0;
 #pragma unroll
             for (int k = 0; k < CORNERS; k++)
-                grads[c][k] =
-                    c < count && inside[k] ? p.grad.pixel(n, first, row(k), column(k))[c] : 0;
+                grads[c][k] = c < count && landing.inside[k]
+                                  ? p.grad.pixel(n, first, landing.row(k), landing.column(k))[c]
+                                  : 0;
         }
 #pragma unroll
         for (int c = 0; c < CHANNELS_AT_ONCE; c++) {
             Real sum = 0;
 #pragma unroll
             for (int k = 0; k < CORNERS; k++) {
-                sum = fma(grads[c][k], factors.at[k], sum);
+                sum = fma(grads[c][k], landing.factors.at[k], sum);
                 dots.at[k] = fma(grads[c][k], values[c], dots.at[k]);
             }
             if (c < count && p.grad_input) p.grad_input.pixel(n, first, y, x).store(c, sum);
@@ -126,27 +170,7 @@ __global__ void __launch_bounds__(THREADS, gathering_blocks<Real>(MANY_CHANNELS)
     }
     if (!works) return;
 
-    for (unsigned part = 0; part < p.targets.parts; part++)
-#pragma unroll
-        for (int k = 0; k < CORNERS; k++)
-            if (inside[k])
-                dots.at[k] -= p.targets.back[int64_t(part) * p.batch * p.pixels() + pixel(k)];
-    const Shares<Real> wide(source.flow_x), tall(source.flow_y);
-    Real by_x = 0, by_y = 0, by_metric = 0;
-#pragma unroll
-    for (int k = 0; k < CORNERS; k++) {
-        if (!inside[k]) continue;
-        const Real height = tall.of[k / 2], width = wide.of[k % 2];
-        const Real pull =
-            p.targets.divisor ? dots.at[k] * (source.weight / divisors.at[k]) : dots.at[k];
-        by_x += pull * (k % 2 ? height : -height);
-        by_y += pull * (k / 2 ? width : -width);
-        by_metric += dots.at[k] *
-                     (p.mode == AVK_SPLAT_LINEAR ? height * width / divisors.at[k] : factors.at[k]);
-    }
-    p.grad_flow.store(by_x, n, 0, y, x);
-    p.grad_flow.store(by_y, n, 1, y, x);
-    p.grad_metric.store(by_metric, n, 0, y, x);
+    landing.store_pulls(dots);
 }
 
 // The workspace of the modes that divide. Without pulls only the weights are gathered.
