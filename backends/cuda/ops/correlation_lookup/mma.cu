@@ -38,13 +38,20 @@ __device__ __forceinline__ void add_product(float *sums, const unsigned *upper,
 struct Product {
     static constexpr int LEAST_OVERLAP = 1, BLOCKS = 4;
     static constexpr bool COMPILES = ptx::COMPILED_FOR >= ptx::Arch::AMPERE;
+    static constexpr int OWN_QUERIES = 4;
+    using Sums = float[2][4][4]; // fragments of 16 queries by 8 pixels
+
+    __device__ static int query(int q) { return 8 * q + threadIdx.x % WARP / 4; }
+    __device__ static int pixel(int i) { return i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2; }
+    __device__ static float dot(const Sums &sums, int q, int i) {
+        return sums[q / 2][i / 2][q % 2 * 2 + i % 2];
+    }
 
     template <typename T>
-    __device__ static void add_step(Fragments &sums, const char *features, int pitch,
-                                    const uint4 (&others)[4]) {
+    __device__ static void add_step(Sums &sums, const char *features, const uint4 (&others)[4]) {
         constexpr bool SPLITS = std::is_same_v<T, float>;
         const auto own = [&](int q) {
-            return Parts(*reinterpret_cast<const uint4 *>(features + 8 * q * pitch));
+            return Parts(*reinterpret_cast<const uint4 *>(features + 8 * q * PIECE));
         };
         Parts a[] = {own(0), own(1), own(2), own(3)};
 #pragma unroll
@@ -72,11 +79,11 @@ struct Product {
     }
 
     template <typename T>
-    __device__ static void add(Fragments &sums, const Dots<T> &d, const T *level, unsigned offset) {
-        constexpr int STEP = 64, AHEAD = 2; // bytes of a pixel; steps whose loads are under way
+    __device__ static void add(Sums &sums, const Dots<T> &d, const T *level, unsigned offset) {
+        constexpr int STEP = PIECE, AHEAD = 2; // bytes of a pixel; steps whose loads are under way
         const int lane = threadIdx.x % WARP, own = lane % 4 * 16,
                   bytes = int(d.p.channels * sizeof(T));
-        const char *features = d.features + lane / 4 * d.staging.pitch + own, *pixels[4];
+        const char *features = d.own_bytes(lane / 4, own), *pixels[4];
 #pragma unroll
         for (int n = 0; n < 4; n++)
             pixels[n] = reinterpret_cast<const char *>(
@@ -95,7 +102,7 @@ struct Product {
         for (int at = 0; at < bytes; at += AHEAD * STEP)
 #pragma unroll
             for (int slot = 0; slot < AHEAD; slot++) {
-                add_step<T>(sums, features + at + slot * STEP, d.staging.pitch, others[slot]);
+                add_step<T>(sums, features + (at + slot * STEP) * QUERIES, others[slot]);
                 request(slot, at + (slot + AHEAD) * STEP);
             }
     }

@@ -1,5 +1,5 @@
 // The lookup by multiply-adds (tiles/dots.cuh).
-#include "backends/cuda/ops/correlation_lookup/tiles/dots.cuh"
+#include "backends/cuda/ops/correlation_lookup/tiles/fma.cuh"
 
 namespace avk::correlation_lookup {
 

@@ -8,7 +8,7 @@
 // Thread: one channel, with every query's feature and sum. A pixel costs it one load, one atomic,
 //         and two multiply-adds for each row of the tile whose windows reach the pixel.
 // Shared: a level's grad as float [query][K^2], and the pixels' weights as [pixel][query].
-#include "backends/cuda/ops/correlation_lookup/tiles/dots.cuh"
+#include "backends/cuda/ops/correlation_lookup/tiles/fma.cuh"
 
 namespace avk::correlation_lookup {
 namespace tiles_backward {

@@ -2,8 +2,8 @@
 //
 // Block:  a tile, level by level.
 // Warp:   32 pixels of a box at a time, which it reads from memory, against all 32 queries.
-// Thread: 4 queries by 8 pixels, as in mma's fragments. It then hands each dot to its window.
-// Shared: the queries' features as [query][channel], and float [query][cell].
+// Thread: 32 of the dots, which the Product chooses. It then hands each dot to its window.
+// Shared: the queries' features as [piece of 64 bytes][query][channel], and float [query][cell].
 //
 // A box whose windows hardly overlap is not worth the product: there 8 lanes take each cell.
 #pragma once
@@ -13,15 +13,11 @@
 
 namespace avk::correlation_lookup {
 
-constexpr int WARPS = 4, THREADS = WARPS * WARP, QUAD = 4;
-
-// Element e of fragment [m][n] is for query 16 m + 8 (e / 2) + lane / 4, and pixel
-// 8 n + 2 (lane % 4) + e % 2.
-using Fragments = float[2][4][4];
+constexpr int WARPS = 4, THREADS = WARPS * WARP, QUAD = 4, PIECE = 64;
 
 struct Staging {
-    int pitch;      // of a query's features, in bytes: two of them then cover the banks once
-    int cells;      // of a query's dots, which is odd for the same reason
+    int pitch;      // the bytes of a query's features, with zeros up to two whole pieces
+    int cells;      // of a query's dots, which is odd to spare bank conflicts
     bool has_quads; // whether each pixel of the features is whole, aligned quads
 
     template <typename Desc>
@@ -29,7 +25,7 @@ struct Staging {
         const int side = avk_lookup_side(op.levels, &windows);
         const int64_t bytes =
             avk_min(op.one.shape[1], 1 << 16) * int64_t(avk_dtype_size(avk_dtype(op.one.dtype)));
-        pitch = int(avk_round_up(bytes, 128) + 64), cells = (side + 1) * (side + 1) + 1;
+        pitch = int(avk_round_up(bytes, 2 * PIECE)), cells = (side + 1) * (side + 1) + 1;
     }
     template <typename Desc>
     static bool has_packs(const Desc &op, int count) {
@@ -79,15 +75,18 @@ struct Dots {
                  c += LANES * QUAD) {
                 const auto quad = load_quad(p.one.at(at.n, 0, at.y, at.x), c,
                                             at.exists ? int(p.channels) : 0, staging.has_quads);
-                *reinterpret_cast<Unit<sizeof quad> *>(features + q * staging.pitch +
-                                                       c * sizeof(T)) =
+                *reinterpret_cast<Unit<sizeof quad> *>(own_bytes(q, c * sizeof(T))) =
                     reinterpret_cast<const Unit<sizeof quad> &>(quad);
             }
         }
     }
 
+    __device__ char *own_bytes(int q, unsigned at) const {
+        return features + (at / PIECE * QUERIES * PIECE + at % PIECE) + q * PIECE;
+    }
+
     __device__ Pack<T, QUAD> own_quad(int q, int c) const {
-        return load_pack<QUAD>(reinterpret_cast<const T *>(features + q * staging.pitch) + c);
+        return load_pack<QUAD>(reinterpret_cast<const T *>(own_bytes(q, c * sizeof(T))));
     }
 
     // The corners of this lane's sample (i, j).
@@ -125,7 +124,7 @@ struct Dots {
                                                     const Box &box, int first) const {
         const int lane = threadIdx.x % WARP;
         const int2 place = box.place(min(first + lane, box.pixels - 1));
-        Fragments sums = {};
+        typename Product::Sums sums = {};
         Product::add(sums, *this, p.levels[level].plane(query.n, 0),
                      p.levels[level].offset(place.y, place.x));
 
@@ -137,19 +136,20 @@ struct Dots {
         const unsigned own_start = box.has_lane()
                                        ? (w.top - box.top + 256) << 16 | (w.left - box.left + 256)
                                        : 0x10001 * FAR / 2;
-        unsigned starts[4];
+        unsigned starts[Product::OWN_QUERIES];
 #pragma unroll
-        for (int q = 0; q < 4; q++) starts[q] = __shfl_sync(ALL_LANES, own_start, 8 * q + lane / 4);
+        for (int q = 0; q < Product::OWN_QUERIES; q++)
+            starts[q] = __shfl_sync(ALL_LANES, own_start, Product::query(q));
 #pragma unroll
-        for (int i = 0; i < 8; i++) {
-            const unsigned at = __shfl_sync(ALL_LANES, own_place, i / 2 * 8 + lane % 4 * 2 + i % 2);
+        for (int i = 0; i < WARP / Product::OWN_QUERIES; i++) {
+            const unsigned at = __shfl_sync(ALL_LANES, own_place, Product::pixel(i));
 #pragma unroll
-            for (int q = 0; q < 4; q++) {
+            for (int q = 0; q < Product::OWN_QUERIES; q++) {
                 const unsigned apart = at - starts[q], row = (apart >> 16) - (MIDDLE - 256),
                                column = (apart & 0xffff) - (MIDDLE - 256);
                 if (row <= p.side && column <= p.side)
-                    dots[(8 * q + lane / 4) * staging.cells + row * (p.side + 1) + column] =
-                        sums[q / 2][i / 2][q % 2 * 2 + i % 2];
+                    dots[Product::query(q) * staging.cells + row * (p.side + 1) + column] =
+                        Product::dot(sums, q, i);
             }
         }
     }
@@ -177,41 +177,6 @@ struct Dots {
                 sum += __shfl_xor_sync(ALL_LANES, sum, distance);
             if (counts && threadIdx.x % LANES == 0) dots[q * staging.cells + cell] = sum;
         }
-    }
-};
-
-// The product by multiply-adds. Lane i brings the offset of pixel i.
-struct FmaProduct {
-    static constexpr int LEAST_OVERLAP = 3, BLOCKS = 3;
-    static constexpr bool COMPILES = true;
-
-    template <typename T>
-    __device__ static void add(Fragments &sums, const Dots<T> &d, const T *level, unsigned offset) {
-        const int lane = threadIdx.x % WARP, channels = int(d.p.channels);
-        const T *pixels[8];
-#pragma unroll
-        for (int i = 0; i < 8; i++)
-            pixels[i] =
-                advance(level, __shfl_sync(ALL_LANES, offset, i / 2 * 8 + lane % 4 * 2 + i % 2));
-        const auto loop = [&](auto has_quads) {
-#pragma unroll 2
-            for (int c = 0; c < channels; c += QUAD) {
-                Words<T, QUAD> others[8];
-#pragma unroll
-                for (int i = 0; i < 8; i++)
-                    others[i] = load_quad(pixels[i], c, channels, has_quads);
-#pragma unroll
-                for (int q = 0; q < 4; q++) {
-                    const auto own = d.own_quad(8 * q + lane / 4, c);
-#pragma unroll
-                    for (int k = 0; k < QUAD * 8; k++) {
-                        float &sum = sums[q / 2][k % 8 / 2][q % 2 * 2 + k % 2];
-                        sum = fmaf(own.at[k / 8], others[k % 8][k / 8], sum);
-                    }
-                }
-            }
-        };
-        d.staging.has_quads ? loop(std::true_type{}) : loop(std::false_type{});
     }
 };
 
