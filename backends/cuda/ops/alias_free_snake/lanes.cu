@@ -9,7 +9,8 @@
 namespace avk::alias_free_snake {
 namespace lanes {
 
-constexpr int STEPS = 12, WARM_UP = HALF, BLOCKS = 5;
+constexpr int STEPS = 12, WARM_UP = HALF;
+constexpr int BLOCKS = 7; // leaves so few registers that the compiler uses the uniform ones
 
 // Output t is ready in the step for sample t + lag.
 template <typename T, bool ZEROS>
@@ -19,7 +20,6 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
     const Segment segment(all);
     await_previous();
     const Channel<ZEROS> channel(parameters, segment.c);
-    if (segment.index >= all.count) return;
     const Row<T> x(input, segment), y(output, segment);
     const auto activated = [&](const History<HALF> &samples, int parity) {
         const float u = samples.upsample(channel.up, parity), sine = __sinf(channel.a * u);
@@ -29,7 +29,8 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
     // Outside the row, s repeats its last value, which before the row is s[0].
     constexpr int UP = channel.UP;
     float latest = 0;
-    if (segment.first == 0) latest = activated(channel.window_before(x, UP / 2 + 1), UP % 2);
+    if (__any_sync(ALL_LANES, segment.first == 0))
+        latest = activated(channel.window_before(x, UP / 2 + 1), UP % 2);
     History<HALF> samples = channel.window_before(x, segment.first + lag - WARM_UP);
     History<TAPS> s;
     T coming[STEPS];
@@ -65,8 +66,11 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
                 results[near_end ? t : k] = T(value);
         }
     };
-    for (int start = segment.first - WARM_UP; start < segment.end; start += STEPS)
-        if (start < segment.first || start + 2 * STEPS + lag > segment.length)
+    // While a warp's lanes stay together, the taps can be in uniform registers, which spares
+    // most multiply-adds a bank conflict.
+    for (int done = -WARM_UP; done < min(all.each, all.length); done += STEPS)
+        if (const int start = segment.first + done;
+            done < 0 || __any_sync(ALL_LANES, start + 2 * STEPS + lag > segment.length))
             iterate(start, std::true_type{});
         else
             iterate(start, std::false_type{});

@@ -53,13 +53,14 @@ inline bool fits_segments(const avk_call *call, std::initializer_list<const avk_
     return call->dtype != AVK_FLOAT64;
 }
 
-// A thread's samples, from `first` up to `end`.
+// A thread's samples, from `first` up to `end`. Threads past the last repeat it.
 struct Segment {
     unsigned index, n, c;
     int first, end, length;
 
     __device__ explicit Segment(const Segments &all)
-        : index(blockIdx.x * THREADS + threadIdx.x), n(index), length(all.length) {
+        : index(blockIdx.x * THREADS + threadIdx.x), n(min(index, unsigned(all.count) - 1)),
+          length(all.length) {
         c = all.channels.divmod(n);
         first = int(all.per_row.divmod(n)) * all.each;
         end = min(first + all.each, length);
