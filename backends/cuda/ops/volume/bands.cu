@@ -193,10 +193,22 @@ __global__ void __launch_bounds__(THREADS, 2)
     await_previous();
     loader.request(stages[0], 0, unsigned(p.channels));
 
+    // A warp whose rows of `two` are all outside the image has one sum for every j: 0, or NaN.
+    const int row = tile.top + (y + tile.first_i + i - p.side / 2) * tile.step;
+    const bool is_outside = __all_sync(ALL_LANES, !p.holds(row, 0) || tile.first_i + i >= p.side);
     float sums[BAND][RUN] = {};
     for (unsigned first = 0, turn = 0; first < unsigned(p.channels); first += CHUNK, turn ^= 1) {
         loader.receive(stages[turn]);
         loader.request(stages[turn ^ 1], first + CHUNK, unsigned(p.channels));
+        if (is_outside) {
+#pragma unroll
+            for (const auto &cells : stages[turn]) {
+                const auto one = load_pack<RUN>(cells + mine);
+#pragma unroll
+                for (int k = 0; k < RUN; k++) sums[0][k] = fmaf(one.at[k], 0, sums[0][k]);
+            }
+            continue;
+        }
 #pragma unroll 2
         for (const auto &cells : stages[turn]) {
             const auto one = load_pack<RUN>(cells + mine);
@@ -211,6 +223,9 @@ __global__ void __launch_bounds__(THREADS, 2)
             }
         }
     }
+#pragma unroll
+    for (int k = RUN; k < BAND * RUN; k++)
+        if (is_outside) sums[k / RUN][k % RUN] = sums[0][k % RUN];
     __syncthreads();
     store(p, tile, sums, &stages[0][0][0] + threadIdx.x / WARP * PIXELS, mine, scale);
 }
