@@ -30,7 +30,7 @@ struct Blocks {
 
     template <typename Desc>
     Blocks(const avk_call *call, const Desc &op)
-        : gradients(avk_present(&op.grad_one) + avk_present(&op.grad_two)),
+        : gradients(avk_present(&op.grad_one) && avk_present(&op.grad_two) ? 2 : 1),
           across(avk_ceil_div(op.one.shape[3], WIDTH)), down(avk_ceil_div(op.one.shape[2], HEIGHT)),
           count(op.one.shape[0] * down.value * across.value * gradients.value) {
         const int64_t wanted = avk_ceil_div(4 * device_of(call).multiprocessors, count);

@@ -2,7 +2,7 @@
 // Scattered windows are multiplied cell by cell.
 //
 // A group owns TILE_H x TILE_W queries, and stages DEPTH channels of them and of GROUP pixels at a
-// time. An item owns 8 queries by 4 pixels.
+// time, while it loads the next. An item owns 8 queries by 4 pixels.
 
 #define DEPTH 16
 
@@ -16,14 +16,16 @@ INLINE float4 load_channels(stack image, int pixel, int first, bool has_quads) {
 }
 
 TILED void multiply(TENSOR(one), LEVEL, int has_quads) {
-    __local float4 owns[DEPTH / 4][QUERIES], others[DEPTH / 4][GROUP];
+    __local float4 owns[DEPTH / 4][QUERIES + 2],
+        others[DEPTH / 4][GROUP + 2]; // padded for the banks
     __local int2 firsts[QUERIES];
     const int item = get_local_id(0), height = one.shape[2], width = one.shape[3];
     const position tile =
         position_of(get_group_id(0), 1, CEIL_DIV(height, TILE_H), CEIL_DIV(width, TILE_W));
-    const position own = query_of(tile, item % QUERIES);
+    const position own = query_of(tile, item / 4);
     const bool exists = own.y < height && own.x < width;
     const stack ones = STACK(one, tile.n), twos = STACK(level, tile.n);
+    const int own_pixel = exists ? pixel_of(ones, own.y, own.x) : 0;
     uint waiting = find_windows(firsts, PASS_LEVEL, tile);
 
     uint alone = 0;
@@ -32,19 +34,24 @@ TILED void multiply(TENSOR(one), LEVEL, int has_quads) {
         const int pixels = popcount(b.members) > 4 ? b.size.x * b.size.y : 0;
         waiting &= ~b.members, alone |= pixels ? 0 : b.members;
         for (int start = 0; start < pixels; start += GROUP) {
-            const int2 place = place_of(b, min(start + item, pixels - 1));
-            const int pixel = pixel_of(twos, place.y, place.x),
-                      own_pixel = exists ? pixel_of(ones, own.y, own.x) : 0;
             float sums[8][4] = {{0}};
-            for (int first = 0; first < ones.planes; first += DEPTH) {
-                float4 next[DEPTH / 4];
-                FOR_UNROLLED(int k = 0; k < DEPTH / 4; k++)
-                    next[k] = load_channels(twos, pixel, first + 4 * k, has_quads);
-                const float4 next_own =
-                    load_channels(ones, own_pixel, first + item / QUERIES * 4, has_quads);
+            float4 next[DEPTH / 4], next_own;
+            // Four neighbouring items load one pixel's channels.
+            int from[DEPTH / 4];
+            FOR_UNROLLED(int k = 0; k < DEPTH / 4; k++) {
+                const int2 place = place_of(b, min(start + k * QUERIES + item / 4, pixels - 1));
+                from[k] = pixel_of(twos, place.y, place.x);
+                next[k] = load_channels(twos, from[k], item % 4 * 4, has_quads);
+            }
+            next_own = load_channels(ones, own_pixel, item % 4 * 4, has_quads);
+            FOR_ROLLED(int first = DEPTH; first < ones.planes + DEPTH; first += DEPTH) {
                 barrier(CLK_LOCAL_MEM_FENCE);
-                FOR_UNROLLED(int k = 0; k < DEPTH / 4; k++) others[k][item] = next[k];
-                owns[item / QUERIES][item % QUERIES] = next_own;
+                FOR_UNROLLED(int k = 0; k < DEPTH / 4; k++) {
+                    others[item % 4][k * QUERIES + item / 4] = next[k];
+                    next[k] = load_channels(twos, from[k], first + item % 4 * 4, has_quads);
+                }
+                owns[item % 4][item / 4] = next_own;
+                next_own = load_channels(ones, own_pixel, first + item % 4 * 4, has_quads);
                 barrier(CLK_LOCAL_MEM_FENCE);
                 FOR_ROLLED(int k = 0; k < (start + item / 32 * 32 < pixels ? DEPTH / 4 : 0); k++) {
                     float4 two[4];
