@@ -36,7 +36,9 @@ __device__ __forceinline__ void add_product(float *sums, const unsigned *upper,
 }
 
 struct Product {
-    static constexpr int LEAST_OVERLAP = 0, BLOCKS = 4;
+    template <typename T>
+    static constexpr int LEAST_OVERLAP = sizeof(T) == sizeof(float) ? 1 : 0;
+    static constexpr int BLOCKS = 4;
     static constexpr bool COMPILES = ptx::COMPILED_FOR >= ptx::Arch::AMPERE;
     static constexpr int OWN_QUERIES = 4;
     using Sums = float[2][4][4]; // fragments of 16 queries by 8 pixels

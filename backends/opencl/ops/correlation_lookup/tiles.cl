@@ -5,6 +5,8 @@
 // time, while it loads the next. An item owns 8 queries by 4 pixels.
 
 #define DEPTH 16
+#define STAGED                                                                                     \
+    100 // windows of up to so many cells leave through local memory, a row of the tile at once
 
 // Four channels of a pixel from `first` on, with zeros past the last.
 INLINE float4 load_channels(stack image, int pixel, int first, bool has_quads) {
@@ -18,6 +20,7 @@ INLINE float4 load_channels(stack image, int pixel, int first, bool has_quads) {
 TILED void multiply(TENSOR(one), LEVEL, int has_quads) {
     __local float4 owns[DEPTH / 4][QUERIES + 2],
         others[DEPTH / 4][GROUP + 2]; // padded for the banks
+    __local float dots[STAGED][QUERIES + 1];
     __local int2 firsts[QUERIES];
     const int item = get_local_id(0), height = one.shape[2], width = one.shape[3];
     const position tile =
@@ -26,6 +29,9 @@ TILED void multiply(TENSOR(one), LEVEL, int has_quads) {
     const bool exists = own.y < height && own.x < width;
     const stack ones = STACK(one, tile.n), twos = STACK(level, tile.n);
     const int own_pixel = exists ? pixel_of(ones, own.y, own.x) : 0;
+    const int staged = cells.shape[1] <= STAGED ? cells.shape[1] : 0;
+    for (int index = item / QUERIES; index < staged; index += GROUP / QUERIES)
+        dots[index][item % QUERIES] = 0;
     uint waiting = find_windows(firsts, PASS_LEVEL, tile);
 
     uint alone = 0;
@@ -70,13 +76,22 @@ TILED void multiply(TENSOR(one), LEVEL, int has_quads) {
                 FOR_UNROLLED(int i = 0; i < 8; i++) {
                     const int q = 4 * i + item % 4;
                     const int2 cell = place_of(b, index) - firsts[q];
-                    if (index < pixels && b.members >> q & 1 && within(cell.x, side + 1) &&
-                        within(cell.y, side + 1))
+                    if (!(index < pixels && b.members >> q & 1 && within(cell.x, side + 1) &&
+                          within(cell.y, side + 1)))
+                        continue;
+                    if (staged)
+                        dots[cell.y * (side + 1) + cell.x][q] = sums[i][p];
+                    else
                         *cell_of(PASS(cells), side, query_of(tile, q), cell) = sums[i][p];
                 }
             }
         }
     }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const position to = query_of(tile, item % QUERIES);
+    if (to.y < height && to.x < width && !(alone >> item % QUERIES & 1))
+        for (int index = item / QUERIES; index < staged; index += GROUP / QUERIES)
+            *AT_AS(float, cells, to.n, index, to.y, to.x) = dots[index][item % QUERIES];
     for (int q = 0; q < QUERIES; q++)
         for (int index = item; alone >> q & 1 && index < cells.shape[1]; index += GROUP)
             multiply_cell(PASS(one), PASS_LEVEL, query_of(tile, q), firsts[q], index);

@@ -107,7 +107,8 @@ struct Dots {
             __syncthreads();
         }
         for_each_box(w, size, p.side, [&](const Box &box) {
-            if (__popc(box.members) * cells > Product::LEAST_OVERLAP * max(box.pixels, cells)) {
+            if (__popc(box.members) * cells >
+                Product::template LEAST_OVERLAP<T> * max(box.pixels, cells)) {
                 for (int first = threadIdx.x / WARP * WARP; first < box.pixels; first += THREADS)
                     multiply_pixels<Product>(level, w, box, first);
             } else {

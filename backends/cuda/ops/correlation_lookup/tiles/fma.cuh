@@ -10,7 +10,9 @@
 namespace avk::correlation_lookup {
 
 struct FmaProduct {
-    static constexpr int LEAST_OVERLAP = 3, BLOCKS = 2;
+    template <typename T>
+    static constexpr int LEAST_OVERLAP = 3;
+    static constexpr int BLOCKS = 2;
     static constexpr bool COMPILES = true;
     static constexpr int QUARTERS = 4, PIXELS = 4, OWN_QUERIES = QUERIES / QUARTERS;
     using Sums = float[QUERIES][PIXELS];
