@@ -40,10 +40,11 @@ def changes(problem: cases.Problem) -> Iterator[str]:
             yield f"{one}={THIN} {other}={long}"
 
 
-def multiples(op: str, specs: list[str], device: str) -> list[float]:
+def multiples(op: str, dtype: str, specs: list[str], device: str) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         path = pathlib.Path(folder, "rows.json")
         command = [cases.program("avkern-bench"), "--no-check", "--device", device, "--op", op]
+        command += ["--type", dtype]
         shapes = [word for spec in specs for word in ("--shape", spec)]
         subprocess.run([*command, *shapes, "--json", path], check=True, stdout=subprocess.DEVNULL)
         return [
@@ -58,16 +59,17 @@ def main() -> None:
     parser.add_argument("--json", type=pathlib.Path, help="also write the cases there")
     args, rows = parser.parse_args(), []
     for problem in cases.tagged("benchmark", gpu=args.device != "cpu"):
-        if problem["dtype"] != "float32" or not re.search(args.only, problem["case"]):
+        if not re.search(args.only, problem["case"]):
             continue
         tried = list(changes(problem))
         specs = [f"{problem['own spec']} {change}".strip() for change in ("", *tried)]
-        usual, *others = multiples(problem["own op"], specs, args.device)
+        usual, *others = multiples(problem["own op"], problem["dtype"], specs, args.device)
         for change, multiple in zip(tried, others, strict=True):
             ratio = multiple / usual
-            rows.append({"case": problem["case"], "change": change, "ratio": ratio})
+            case, dtype = problem["case"], problem["dtype"]
+            rows.append({"case": case, "dtype": dtype, "change": change, "ratio": ratio})
             print(
-                f"{problem['case']:26}{change:28}{ratio:7.1f}{'  cliff' * (ratio > MOST)}",
+                f"{case:31}{dtype:9}{change:28}{ratio:7.1f}{'  cliff' * (ratio > MOST)}",
                 flush=True,
             )
     if args.json:

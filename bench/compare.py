@@ -55,7 +55,7 @@ def main() -> None:
     torch.backends.cudnn.allow_tf32 = False
     torch._functorch.config.donated_buffer = False  # a compiled backward runs more than once
     machine, names = w.Machine(), ["avkern", *args.peers]
-    print(f"{machine.name}; microseconds\n{'':34}" + "".join(f"{n:>11}" for n in ["floor", *names]))
+    print(f"{machine.name}; microseconds\n{'':40}" + "".join(f"{n:>11}" for n in ["floor", *names]))
     results = []
     for problem in cases.tagged("benchmark", args.device == "cuda"):
         case, dtype, work = problem["case"], problem["dtype"], w.Work(problem)
@@ -66,7 +66,7 @@ def main() -> None:
             if function := contender(name, work):
                 times[name], times["floor"] = machine.time(function, work)
         cells = (f"{times[n]:11.1f}" if n in times else f"{'-':>11}" for n in ["floor", *names])
-        print(f"{case:25}{dtype:9}" + "".join(cells), flush=True)
+        print(f"{case:31}{dtype:9}" + "".join(cells), flush=True)
         results.append({"case": case, "dtype": dtype, **times})
     if args.json:
         args.json.write_text(json.dumps(results, indent=1))

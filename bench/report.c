@@ -4,7 +4,7 @@
 #include "bench/bench.h"
 #include "bench/json.h"
 
-#define LEAD_FORMAT "%-25s %-8s %-8s "
+#define LEAD_FORMAT "%-30s %-8s %-8s "
 
 void print_devices(void) {
     avk_device_info info = {.size = sizeof info};

@@ -108,6 +108,8 @@ static const tagged_spec specs[] = {
     {"H=1 W=1 side=65", REFUSED, .message = "K up to 64"},
 
     {FRAME, BENCHMARK | FORWARD, .name = "adacof", .on_cpu = "H=288 W=480", KERNELS},
+    {FRAME " channels_last=2", BENCHMARK | FORWARD, .name = "adacof channels last",
+     .on_cpu = "H=288 W=480", KERNELS},
     {FRAME " grad_input=0", BENCHMARK | BACKWARD, .name = "adacof d(taps)", .on_cpu = "H=288 W=480",
      KERNELS},
     {0},

@@ -130,6 +130,8 @@ static const tagged_spec specs[] = {
      .on_cpu = CPU_CROP, KERNELS("tiled")},
     {CROP, BENCHMARK | BACKWARD, .name = "sepconv crop d(all)", .on_cpu = CPU_CROP,
      KERNELS("tiled")},
+    {CROP " channels_last=2", BENCHMARK | BACKWARD, .name = "sepconv channels last d(all)",
+     .on_cpu = CPU_CROP, .cuda = "wgmma_pixels", .geforce = "tiled", .opencl = "tiles"},
 
     {OTHER_SHAPES, SWEEP | FORWARD, .goal = 2},
     {OTHER_SHAPES " grad_input=0", SWEEP | BACKWARD, .goal = 2.5},

@@ -272,6 +272,8 @@ static const tagged_spec specs[] = {
      .cuda = "pixels", .opencl = "pixels"},
     {SUM, BENCHMARK | BACKWARD, .name = "softsplat sum d(all)", .cuda = "lists",
      .opencl = "gather"},
+    {SOFT " channels_last=2", BENCHMARK | BACKWARD, .name = "softsplat channels last d(all)",
+     .on_cpu = "H=272 W=480", .cuda = "pixels", .opencl = "gather"},
     {0},
 };
 

@@ -126,6 +126,8 @@ static const tagged_spec specs[] = {
      BACKWARD_KERNELS},
     {BATCH " channels_last=2", BENCHMARK | FORWARD, COSTVOL, .name = "costvol channels last",
      .on_cpu = "N=1", .cuda = "pixels", .opencl = "pixels"},
+    {BATCH " channels_last=2", BENCHMARK | BACKWARD, COSTVOL,
+     .name = "costvol channels last d(all)", .on_cpu = "N=1", .cuda = "pixels", .opencl = "tiles"},
     {"H=288 W=480", BENCHMARK | FORWARD, CORRELATION, .name = "correlation", FORWARD_KERNELS},
     {"H=288 W=480 radius=3", BENCHMARK | FORWARD, CORRELATION, .name = "correlation radius 3",
      FORWARD_KERNELS},
