@@ -10,13 +10,18 @@ static avk_plan plan_for(avk_context *context, const op_case *definition, const 
     assert_ok(avk_context_device(context, &device));
     FOR_EACH_OPERAND(operand, p.op) {
         avk_tensor *t = tensor_in(p.desc, operand);
-        give_layout(&p, operand, t);
         /* From the host it would be staged, in whatever layout the first kernel likes. */
+        if (t->dtype && device.memory == AVK_MEMORY_OPENCL)
+            assert_ok(avk_alloc(context, t->dtype, t->rank, t->shape, t));
+        give_layout(&p, operand, t);
         if (t->dtype && device.memory == AVK_MEMORY_CUDA)
             t->memory = AVK_MEMORY_CUDA, t->device = device.index;
     }
     avk_plan plan = {.size = sizeof plan};
     assert_ok(avk_query(context, p.op, p.desc, NULL, &plan));
+    FOR_EACH_OPERAND(operand, p.op)
+        if (tensor_in(p.desc, operand)->memory == AVK_MEMORY_OPENCL)
+            avk_free(context, tensor_in(p.desc, operand));
     problem_free(&p);
     return plan;
 }
