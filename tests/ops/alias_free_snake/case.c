@@ -153,7 +153,7 @@ static const tagged_spec specs[] = {
     {"C=768 T=3752" SMOOTH, BENCHMARK | FORWARD, .name = "snake 10s first stage", KERNELS},
     {"C=24 T=240127" SMOOTH, BENCHMARK | FORWARD, .name = "snake odd length", KERNELS},
     {BATCH " channels_last=2", BENCHMARK | FORWARD, .name = "snake channels last",
-     .dtype = AVK_FLOAT16, .cuda = "lanes", .opencl = "tiles"},
+     .dtype = AVK_FLOAT16, .cuda = "lanes", .opencl = "general"},
     {BATCH " causal=2", BENCHMARK | FORWARD, .name = "snake causal", .on_cpu = "N=1", KERNELS},
     {BATCH, BENCHMARK | BACKWARD, .name = "snake batch d(x,a,b)", .on_cpu = "N=1", KERNELS},
 
