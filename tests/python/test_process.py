@@ -46,6 +46,8 @@ def test_four_processes_import_a_read_only_installation(tmp_path):
         ignore=shutil.ignore_patterns("__pycache__"),
         copy_function=shutil.copyfile,  # the default needs CopyFile2, which Wine 8 lacks
     )
+    if (libraries := fresh.PACKAGE.with_suffix(".libs")).exists():  # as a wheel has
+        shutil.copytree(libraries, tmp_path / libraries.name)
     for path in files():
         path.chmod(0o555)
     before, place = files(), str(tmp_path)

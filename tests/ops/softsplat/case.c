@@ -269,7 +269,7 @@ static const tagged_spec specs[] = {
     {SUM, BENCHMARK | FORWARD, .name = "softsplat sum", .cuda = "windows", .opencl = "windows"},
     {SOFT, BENCHMARK | FORWARD, .name = "softsplat soft", .cuda = "lists", .opencl = "gather"},
     {SOFT " channels_last=2", BENCHMARK | FORWARD, .name = "softsplat channels last",
-     .cuda = "pixels", .opencl = "pixels"},
+     .cuda = "pixels", .opencl = "gather"},
     {SUM, BENCHMARK | BACKWARD, .name = "softsplat sum d(all)", .cuda = "lists",
      .opencl = "gather"},
     {SOFT " channels_last=2", BENCHMARK | BACKWARD, .name = "softsplat channels last d(all)",

@@ -215,7 +215,7 @@ INLINE void gather_at(GATHERED, position p, int depth, bool by_quads) {
         if (source == NONE) break;
         const uint y = ROW_OF((uint)source), x = COLUMN_OF((uint)source);
         const uint4 link = *LINK(p.n, y, x);
-        const __global T *from = image + y * in.stride[2] + (by_quads ? x * in.stride[3] : x);
+        const __global T *from = image + y * in.stride[2] + x * in.stride[3];
         float values[MANY];
         if (by_quads)
             unpack(values, load_quad(from)), unpack(values + 4, load_quad(from + apart));
@@ -254,7 +254,7 @@ INLINE void gather_at(GATHERED, position p, int depth, bool by_quads) {
             if (c < count) *AT_AS(float, out, p.n, p.c + c, p.y, p.x) = moves ? sums[c] : 0;
         return;
     }
-    __global T *to = AT(out, p.n, p.c, p.y, 0) + p.x;
+    __global T *to = AT(out, p.n, p.c, p.y, p.x);
     FOR_UNROLLED(int c = 0; c < depth; c++, to += out.stride[1])
         if (c < count) store(to, sums[c]);
 }

@@ -108,6 +108,8 @@ static splat forward_splat(const avk_call *call) {
     splat s = SPLAT_OF(op);
     s.channels = op->input.shape[1];
     s.out = op->output;
+    s.by_quads = s.channels % MANY == 0 && avk_cl_has_channel_runs(&op->input, 4) &&
+                 avk_cl_has_channel_runs(&op->output, 4);
     carve_lists(call, &s);
     return s;
 }
@@ -122,18 +124,6 @@ static size_t forward_workspace(const avk_call *call) {
 
 static avk_status forward(const avk_call *call) {
     const splat s = forward_splat(call);
-    return run_splat(call, &s);
-}
-
-static bool pixels_take(const avk_call *call) {
-    const avk_softsplat_desc *op = call->desc;
-    return forward_takes(call) && op->input.shape[1] % MANY == 0 &&
-           avk_cl_has_channel_runs(&op->input, 4) && avk_cl_has_channel_runs(&op->output, 4);
-}
-
-static avk_status run_pixels(const avk_call *call) {
-    splat s = forward_splat(call);
-    s.by_quads = true;
     return run_splat(call, &s);
 }
 
@@ -188,17 +178,12 @@ static avk_status run_windows(const avk_call *call) {
 }
 
 const avk_cl_op avk_opencl_softsplat = {
-    .kernels = KERNELS({.name = "pixels",
-                        .accepts = pixels_take,
-                        .workspace = forward_workspace,
-                        .run = run_pixels},
-                       {.name = "windows",
+    .kernels = KERNELS({.name = "windows",
                         .layout = AVK_UNIT_ROWS,
                         .accepts = windows_take,
                         .workspace = windows_workspace,
                         .run = run_windows},
                        {.name = "gather",
-                        .layout = AVK_UNIT_ROWS,
                         .accepts = forward_takes,
                         .workspace = forward_workspace,
                         .run = forward}),

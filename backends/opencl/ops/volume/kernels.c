@@ -120,6 +120,8 @@ static avk_status backward_general(const avk_call *call, const family *f) {
                                INT(radius_of(&op.grad_output)), INT(op.dilation));
 }
 
+static const avk_operand_layout any_output[] = {{"output", AVK_ANY_STRIDES}, {0}};
+
 #define DEFINE_TILED(f, way, program)                                                              \
     static bool f##_##program##_fits(const avk_call *call) {                                       \
         return way##_fits(call, &(f), &(f).program);                                               \
@@ -136,6 +138,12 @@ static avk_status backward_general(const avk_call *call, const family *f) {
      .layout = (needs),                                                                            \
      .accepts = f##_##program##_fits,                                                              \
      .run = f##_##program##_run}
+#define PIXELS(f)                                                                                  \
+    {.name = "pixels",                                                                             \
+     .layout = AVK_UNIT_CHANNELS,                                                                  \
+     .accepts = f##_pixels_fits,                                                                   \
+     .run = f##_pixels_run,                                                                        \
+     .except = any_output}
 #define GENERAL(f, way)                                                                            \
     {.name = "general", .accepts = avk_cl_takes_type, .run = f##_##way##_general}
 
@@ -156,16 +164,15 @@ DEFINE_FAMILY(correlation);
 DEFINE_TILED(correlation, forward, bands)
 
 const avk_cl_op avk_opencl_costvol = {
-    .kernels = KERNELS(TILED("pixels", costvol, pixels, AVK_ANY_STRIDES),
-                       TILED("tiles", costvol, tiles, AVK_UNIT_ROWS), GENERAL(costvol, forward)),
+    .kernels = KERNELS(TILED("tiles", costvol, tiles, AVK_UNIT_ROWS), PIXELS(costvol),
+                       GENERAL(costvol, forward)),
     .programs = PROGRAMS(&costvol.pixels, &costvol.tiles, &costvol.general),
 };
 
 const avk_cl_op avk_opencl_correlation = {
-    .kernels =
-        KERNELS(TILED("pixels", correlation, pixels, AVK_ANY_STRIDES),
-                TILED("bands", correlation, bands, AVK_UNIT_ROWS),
-                TILED("tiles", correlation, tiles, AVK_UNIT_ROWS), GENERAL(correlation, forward)),
+    .kernels = KERNELS(TILED("bands", correlation, bands, AVK_UNIT_ROWS),
+                       TILED("tiles", correlation, tiles, AVK_UNIT_ROWS), PIXELS(correlation),
+                       GENERAL(correlation, forward)),
     .programs =
         PROGRAMS(&correlation.pixels, &correlation.bands, &correlation.tiles, &correlation.general),
 };
