@@ -205,3 +205,13 @@ def test_compats_sampler(device):
 def test_the_sampler_refuses_other_settings_by_name(setting):
     with pytest.raises(NotImplementedError, match=f"{next(iter(setting))} is"):
         compat.SpatialCorrelationSampler(**setting)
+
+
+def test_a_block_that_is_given_its_own_volume_keeps_it():
+    block = pytest.importorskip("torchvision.models.optical_flow.raft").CorrBlock(num_levels=2)
+    avkern.patch(block)
+    usual = block._compute_corr_volume
+    block._compute_corr_volume = lambda *features: 2 * usual(*features)
+    one, two, coords = Matcher().parts(torch.randn(1, 3, 8, 9))
+    block.build_pyramid(one, two)
+    assert_near(block.index_pyramid(coords), 2 * by_volume(one, two, 2, 4, coords))

@@ -23,13 +23,12 @@ from ._family import Skip
 from ._higher_order import with_higher_orders
 from ._rebind import STATE, Rewrite, Substitution
 from ._serving import Verdicts, is_ordinary, is_transformed, serves
-from ._snapshot import BOOKKEEPING
+from ._snapshot import overrides
 from ._trial import NoThresholds, agree, no_draws
 
 _NAME = "correlation_lookup"
 _TYPES = (torch.float32, torch.float16, torch.bfloat16)
 _TRIALS = ((2, 3, 5, 9, 12), (3, 1, 2, 16, 17))  # levels, radius, channels, height, width
-_TORCHVISION = frozenset({"num_levels", "radius", "out_channels", "corr_pyramid"})
 
 
 def _fits(one: Any, two: Any, levels: Any, radius: Any) -> bool:
@@ -212,8 +211,12 @@ def _methods(base: Any, generator: torch.Generator) -> dict[str, Any]:
 
     _check(build, 1, generator)
 
+    helpers = tuple(
+        name for name in dir(base) if not hasattr(nn.Module, name) and callable(getattr(base, name))
+    )
+
     def build_pyramid(self: Any, fmap1: Any, fmap2: Any) -> None:
-        is_usual = all([name in BOOKKEEPING or name in _TORCHVISION for name in vars(self)])  # noqa: C419
+        is_usual = not any([overrides(self, name) for name in helpers])  # noqa: C419
         if is_usual and _fits(fmap1, fmap2, self.num_levels, self.radius):
             self.corr_pyramid = []
             setattr(self, STATE, (channels_last(fmap1), pyramid_of(fmap2, self.num_levels)))

@@ -157,6 +157,8 @@ def _is_same(value: Any, recorded: Any) -> bool:
     """Equality, for a value that may have become a tensor or an array."""
     if recorded is None or isinstance(recorded, type | types.FunctionType):
         return value is recorded
+    if isinstance(value, (int, float)):  # torch.compile may refuse hasattr on a symbolic number
+        return bool(value == recorded) or value is recorded
     if hasattr(value, "shape") and not hasattr(recorded, "shape"):
         return False
     return value is recorded or bool(value == recorded)
