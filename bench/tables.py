@@ -42,7 +42,7 @@ def kernels(name: str, unit: float) -> str:
         + [chart.SERIES[peer][0] for peer in peers],
         (
             [
-                label(row["case"], row["dtype"]) + " \N{DAGGER}" * ("release" in row),
+                label(row["case"], row["dtype"]),
                 figure(row["floor"] / unit),
             ]
             + [f"**{figure(row['avkern'] / unit)}**", f"{row['avkern'] / row['floor']:.2f}"]
@@ -71,14 +71,14 @@ def models(name: str, keys: dict[str, str], only: Sequence[str] = ()) -> str:
 
 
 def devices() -> str:
-    times: dict[str, dict[str, float]] = {}
-    for row in load("h200-devices"):
-        backend = row["device"].partition(":")[0]
-        times.setdefault(label(row["case"], row["dtype"]), {})[backend] = row["microseconds"]
-    pairs = ((case, found["cuda"], found["opencl"]) for case, found in times.items())
     return table(
-        ["case", "OpenCL", "\N{MULTIPLICATION SIGN} CUDA"],
-        ([case, figure(opencl), f"{opencl / cuda:.2f}"] for case, cuda, opencl in pairs),
+        ["case", "CUDA", "as sm_86", "no tensor cores", "OpenCL", "\N{MULTIPLICATION SIGN} that"],
+        (
+            [label(row["case"], row["dtype"])]
+            + [figure(row[key]) for key in ("cuda", "sm_86", "plain", "opencl")]
+            + [f"{row['opencl'] / row['plain']:.2f}"]
+            for row in load("h200-devices")
+        ),
     )
 
 
@@ -86,23 +86,17 @@ def listing(name: str, key: str, head: str) -> str:
     return table(["case", head], ([r["case"], figure(r[key])] for r in load(name) if key in r))
 
 
-def cliffs() -> str:
-    found = [row for row in load("h200-cliffs") if row["ratio"] > 5]
-    rows = ([f"{row['case']}: `{row['change']}`", figure(row["ratio"])] for row in found)
-    return table(["case", "\N{MULTIPLICATION SIGN} the usual time"], rows)
-
-
 WHOLE = {"wall": "wall, ms", "gib": "peak GiB"}
+DETAILS = {"device": "device, ms", "convolutions": "convolutions, ms", "decibels": "dB"}
 TABLES: dict[str, Callable[[], str]] = {
     "headlines": lambda: models("h200-models", WHOLE, HEADLINES),
-    "models": lambda: models("h200-models", WHOLE | {"device": "device, ms", "decibels": "dB"}),
+    "models": lambda: models("h200-models", WHOLE | DETAILS),
     "cpu models": lambda: models("cpu-models", {"wall": "wall, ms"}),
     "chunks": lambda: listing("h200-streaming", "ms", "ms"),
     "host": lambda: listing("h200-streaming", "host us", "microseconds of the host"),
     "cuda": lambda: kernels("h200-kernels", 1),
     "cpu": lambda: kernels("cpu-kernels", 1000),
     "devices": devices,
-    "cliffs": cliffs,
 }
 
 
