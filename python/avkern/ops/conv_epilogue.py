@@ -29,7 +29,7 @@ def conv_epilogue(
     Returns:
         `[N, C, H, W]`.
     """
-    is_array = not isinstance(slope, (int, float)) and getattr(slope, "ndim", 0)
+    is_array = not isinstance(slope, (int, float)) and getattr(slope, "ndim", 0) > 0
     slopes: Any = slope if is_array else None
     number = slope if slopes is None else 0.0
     return call(_OP, (x, bias, gain, skip, slopes), number, flag(keep_layout))
