@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from . import models
+from .garbage import short_collections
 from .status import is_active, or_leave_alone, warn_once
 from .wrapping import replaced, wrap_method
 
@@ -36,7 +37,7 @@ def _run_node(name: str, original: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Without a GPU, a checkpoint that was saved from one loads only if it is told where to."""
     import torch
 
-    with models.catching(name) as caught, contextlib.ExitStack() as stack:
+    with models.catching(name) as caught, short_collections(), contextlib.ExitStack() as stack:
         if not torch.cuda.is_available():
             stack.enter_context(replaced(torch, "load", _load_on_the_cpu))
         output = original(*args, **kwargs)

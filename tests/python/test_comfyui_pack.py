@@ -242,6 +242,40 @@ def test_a_node_that_never_shows_its_model_is_named_once(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_nodes_later_collections_walk_only_its_own_objects_and_lose_none(tmp_path, fails):
+    (tmp_path / "vfi_models").mkdir()
+    (tmp_path / "vfi_models/some.py").write_text(
+        "class Node:\n    FUNCTION = 'vfi'\n    def vfi(self, body): body()\n"
+    )
+    lines_of(f"""
+        import contextlib, gc, weakref
+        sys.path.append({str(tmp_path)!r})
+        from vfi_models.some import Node
+        def cycle():
+            knot = layer()
+            knot.me = [knot]
+            return knot
+        gc.disable()
+        dead, kept, collect = weakref.ref(cycle()), [cycle()], gc.collect
+        dropped = weakref.ref(kept[0])
+        def body():
+            everything = len(gc.get_objects())
+            gc.collect()
+            assert dead() is None and len(gc.get_objects()) < everything / 100
+            kept.clear()
+            frame = weakref.ref(cycle())
+            gc.collect()
+            assert frame() is None
+            if {fails}:
+                raise KeyError
+        with contextlib.suppress(KeyError):
+            Node().vfi(body)
+        gc.collect()
+        assert dropped() is None and gc.collect is collect
+    """)
+
+
 def test_it_keeps_the_registrys_rules():
     metadata = pytest.importorskip("tomllib").loads((PACK / "pyproject.toml").read_text())
     assert metadata["project"]["version"] == avkern.__version__
