@@ -5,6 +5,7 @@ Other options, such as --cpu, go to ComfyUI.
 """
 
 import argparse
+import functools
 import pathlib
 import re
 import sys
@@ -18,7 +19,7 @@ def row(name: str, theirs: list[server.Result], ours: list[server.Result], clock
     cells = [name]
     for first, *rest in theirs, ours:
         times = [min(getattr(x, clock) for x in runs) for runs in ([first], rest)]
-        cells += ["fails", "fails"] if first.error else [f"{time:.2f}" for time in times]
+        cells += ["fails", "fails"] if first.error else [f"{time:.3g}" for time in times]
     one, two = theirs[-1].values, ours[-1].values
     is_compared = one is not None and two is not None
     cells.append(f"{abs(one - two).max() / abs(one).max():.0e}" if is_compared else "")
@@ -31,10 +32,13 @@ def main() -> None:
     parser.add_argument(
         "--clip", type=int, nargs=3, default=[1920, 1080, 25], metavar=("W", "H", "N")
     )
+    parser.add_argument("--sound", type=float, default=30, help="its seconds, up to 60")
     parser.add_argument(
         "--runs", type=int, default=3, help="after the first, which loads the model"
     )
-    parser.add_argument("--clock", choices=["seconds", "cpu_seconds"], default="seconds")
+    parser.add_argument(
+        "--clock", choices=["seconds", "cpu_seconds", "model_seconds"], default="seconds"
+    )
     options, others = parser.parse_known_args()
     if not server.COMFYUI:
         parser.error("ComfyUI is not on PYTHONPATH")
@@ -53,10 +57,10 @@ def main() -> None:
             print("| workflow | first run | later runs | with it: first | later | difference |")
             print("|---|---|---|---|---|---|")
             for name in names:
-                turns = [
-                    [x.run(workflows.ALL[name]) for x in (theirs, ours)]
-                    for _ in range(options.runs + 1)
-                ]
+                workflow = workflows.ALL[name]
+                if getattr(workflow, "func", None) is workflows.audio:
+                    workflow = functools.partial(workflow, seconds=options.sound)
+                turns = [[x.run(workflow) for x in (theirs, ours)] for _ in range(options.runs + 1)]
                 print(row(name, *map(list, zip(*turns, strict=True)), options.clock), flush=True)
 
 

@@ -2,12 +2,13 @@
 
 import collections
 import sys
+import time
 from pathlib import Path
 
 import folder_paths
 import torch
 
-calls = collections.Counter()
+calls, clock = collections.Counter(), {}
 
 
 def _count_calls():
@@ -39,6 +40,7 @@ class Again:
         torch.manual_seed(0)  # for encoders that sample
         _count_calls()
         calls.clear()
+        clock["again"] = time.perf_counter()
         return (value,)
 
 
@@ -62,7 +64,7 @@ class Squeeze:
 
 
 class Keep:
-    """Saves images, audio or a latent as result.npy, and reports the calls since `Again`."""
+    """Saves images, audio or a latent as result.npy, and reports what followed `Again`."""
 
     FUNCTION, RETURN_TYPES, CATEGORY, OUTPUT_NODE = "run", (), "tests", True
 
@@ -75,8 +77,10 @@ class Keep:
 
         if not isinstance(value, torch.Tensor):
             value = value["waveform" if "waveform" in value else "samples"]
-        numpy.save(Path(folder_paths.get_output_directory(), "result.npy"), value.float().cpu())
-        return {"ui": {"calls": [dict(calls)]}}
+        value = value.cpu()
+        seconds = time.perf_counter() - clock["again"]
+        numpy.save(Path(folder_paths.get_output_directory(), "result.npy"), value.float())
+        return {"ui": {"calls": [dict(calls)], "seconds": [seconds]}}
 
 
 class Flow:

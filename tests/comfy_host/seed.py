@@ -9,8 +9,8 @@ written, so that no node tries to download one.
 
 import importlib
 import importlib.util
+import itertools
 import os
-import shutil
 import sys
 import types
 import wave
@@ -25,7 +25,7 @@ args.cpu = not torch.cuda.is_available()  # before ComfyUI looks for a device
 
 import networks
 
-FOLDER = Path(sys.argv[1])
+FOLDER, RATE = Path(sys.argv[1]), 24000
 
 
 def place(name):
@@ -49,14 +49,17 @@ def clip(width, height, count):
 
 
 def sound():
+    """A minute of a clip that repeats."""
     speech = Path(os.environ.get("AVK_TEST_DATA", ""), "libritts_24k.wav")
     if speech.exists():
-        shutil.copyfile(speech, place("input/sound.wav"))
-        return
-    chirp = (torch.linspace(0, 300, 6 * 24000).square().mul(0.2).sin() * 8000).short()
+        with wave.open(str(speech)) as file:
+            samples = file.readframes(file.getnframes())
+    else:
+        chirp = torch.linspace(0, 300, 6 * RATE).square().mul(0.2).sin() * 8000
+        samples = chirp.short().numpy().tobytes()
     with wave.open(str(place("input/sound.wav")), "wb") as file:
-        file.setparams((1, 2, 24000, 0, "NONE", ""))
-        file.writeframes(chirp.numpy().tobytes())
+        file.setparams((1, 2, RATE, 0, "NONE", ""))
+        file.writeframes(bytes(itertools.islice(itertools.cycle(samples), 60 * RATE * 2)))
 
 
 def audio_vae(model, name):

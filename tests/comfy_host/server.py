@@ -59,6 +59,7 @@ class Result(NamedTuple):
     error: str
     seconds: float
     cpu_seconds: float
+    model_seconds: float  # of the nodes between `Again` and `Keep`; without `Keep`, of all
 
 
 class Server:
@@ -122,7 +123,7 @@ class Server:
         while not (value := outcome()):
             if self._process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"ComfyUI ended or hangs:\n{self.log[-4000:]}")
-            time.sleep(0.25)
+            time.sleep(0.1)
         return value
 
     def _ask(self, path, body=None):
@@ -137,16 +138,19 @@ class Server:
         try:
             name = self._ask("prompt", {"prompt": workflow(next(self._turns))})["prompt_id"]
         except urllib.error.HTTPError as refusal:
-            return Result(None, {}, refusal.read().decode(), 0, 0)
+            return Result(None, {}, refusal.read().decode(), 0, 0, 0)
         record = self._wait(lambda: self._ask(f"history/{name}"))[name]
         cpu_seconds = sum(self._process.cpu_times()[:2]) - before
         events = dict(record["status"]["messages"])
         stamps = [event["timestamp"] / 1000 for event in events.values()]
         failure = events.get("execution_error")
+        seconds = max(stamps) - min(stamps)
+        report = next((x for x in record["outputs"].values() if "calls" in x), None)
         return Result(
             numpy.load(kept) if kept.exists() else None,
-            next((x["calls"][0] for x in record["outputs"].values() if "calls" in x), {}),
+            report["calls"][0] if report else {},
             "".join([*failure["traceback"], failure["exception_message"]]) if failure else "",
-            max(stamps) - min(stamps),
+            seconds,
             cpu_seconds,
+            report["seconds"][0] if report else seconds,
         )

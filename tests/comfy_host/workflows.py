@@ -23,9 +23,8 @@ def _flattened(last):
     return nodes
 
 
-def _frames(turn):
-    video = _node("Again", value=_node("LoadVideo", file="clip.mp4"), turn=turn)
-    return _node("GetVideoComponents", video=video)
+_VIDEO = _node("LoadVideo", file="clip.mp4")
+_FRAMES = _node("GetVideoComponents", video=_VIDEO)
 
 
 def _kept(value):
@@ -37,10 +36,10 @@ def _after(model, value, turn):
     return _node("Again", value=value, turn=turn, after=model)
 
 
-def _interpolated(name, turn, offloaded=False):
+def _interpolated(name, turn, offloaded=False, frames=_FRAMES):
     model = _node("FrameInterpolationModelLoader", model_name=f"{name}.safetensors")
     model = _node("Squeeze", value=model) if offloaded else model
-    images = _after(model, _frames(turn), turn)
+    images = _after(model, frames, turn)
     return _node("FrameInterpolate", interp_model=model, images=images, multiplier=2)
 
 
@@ -50,14 +49,15 @@ def interpolation(name, turn, offloaded=False):
 
 def whole_rife(turn):
     """From a video file to a video file."""
-    video = _node("CreateVideo", images=_interpolated("rife", turn), fps=48)
+    frames = _node("GetVideoComponents", video=_node("Again", value=_VIDEO, turn=turn))
+    video = _node("CreateVideo", images=_interpolated("rife", turn, frames=frames), fps=48)
     saved = _node("SaveVideo", video=video, filename_prefix="clip", format="mp4", codec="h264")
     return _flattened(saved)
 
 
 def raft(turn):
     model = _node("OpticalFlowLoader", model_name="raft.safetensors")
-    return _kept(_node("Flow", model=model, images=_after(model, _frames(turn), turn)))
+    return _kept(_node("Flow", model=model, images=_after(model, _FRAMES, turn)))
 
 
 def audio(name, turn, seconds=1.0):
@@ -70,13 +70,13 @@ def audio(name, turn, seconds=1.0):
 
 def pack_node(kind, checkpoint, turn, **inputs):
     inputs |= {"ckpt_name": checkpoint, "clear_cache_after_n_frames": 100, "multiplier": 2}
-    return _kept(_node(kind, frames=_frames(turn), **inputs))
+    return _kept(_node(kind, frames=_node("Again", value=_FRAMES, turn=turn), **inputs))
 
 
 def gimm(turn):
     model = _node("DownloadAndLoadGIMMVFIModel", model="gimmvfi_r_arb_lpips_fp32.safetensors")
     inputs = {"ds_factor": 1.0, "interpolation_factor": 2, "seed": 0}
-    images = _after(model, _frames(turn), turn)
+    images = _after(model, _FRAMES, turn)
     return _kept(_node("GIMMVFI_interpolate", gimmvfi_model=model, images=images, **inputs))
 
 
