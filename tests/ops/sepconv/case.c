@@ -82,6 +82,7 @@ static const tagged_spec specs[] = {
      "J=26/25/17/3/42/41/56"},
     {"H=17 W=36/35 C=1 I=41/41/57/57/40/56 J=41/41/57/57/56/40"},
     {"N=2 H=18 W=44 C=4/3 I=17/31 J=17/31 margin=0/5"},
+    {"N=2/1 H=33/70/5 W=65/31 C=3/4/7/2 I=17/34/49 J=1/3/26/27/53/4", CONFORM | FORWARD},
     {"N=130 C=1 H=75 W=1/4 I=42/2 J=2/17 values=signed/mixed" WIDE_TYPES},
     {"H=9 W=16 C=1/2 I=17/51 J=17/51 values=night" WIDE_TYPES},
     {"H=2 W=3 C=2 I=200/3 J=3/200"},

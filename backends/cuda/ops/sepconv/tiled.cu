@@ -4,6 +4,9 @@
 // Warp:   32 columns, so every global access is a whole row of the tile whatever its alignment.
 // Thread: a run of 4 or 8 pixels going down, with their sums and a chunk of their vertical taps.
 // Shared: float [column][channel][row], the input under one chunk and one band of columns.
+//
+// Float32 frames with large windows have a main loop of their own (tiled/products.cuh).
+#include "backends/cuda/ops/sepconv/tiled/products.cuh"
 #include "backends/cuda/ops/sepconv/tiled/repair.cuh"
 
 namespace avk::sepconv {
@@ -12,13 +15,19 @@ namespace tiled::forward {
 
 // Long runs need fewer loads and fewer register reads for each multiply-add, but leave room for
 // only half the warps. They win where the window is large enough for arithmetic to be the cost.
-template <int TAPS, int GROUP, bool COMPENSATED>
+template <typename T, int TAPS, int GROUP, bool COMPENSATED>
 struct KernelTraits {
     static constexpr int RUN = TAPS == LONG_CHUNK ? 8 : 4;
     static constexpr int AHEAD =
         TAPS == LONG_CHUNK || COMPENSATED ? 1 : 3; // lines whose taps are on their way
     static constexpr int RESIDENT_BLOCKS = TAPS == SHORT_CHUNK && !COMPENSATED ? 3 : 2;
+    static constexpr bool BY_PRODUCTS =
+        std::is_same_v<T, float> && TAPS == products::TAPS && GROUP > 1;
     using Patch = tiled::Patch<DOWN, TAPS, RUN, GROUP>;
+
+    static Launch launch(const Grid &grid, const Sizes &sizes) {
+        return BY_PRODUCTS ? products::launch(grid, sizes) : Patch::launch(grid, sizes);
+    }
 };
 
 template <int TAPS, int RUN>
@@ -42,14 +51,13 @@ struct Problem {
           grid(op.output, avk_ceil_div(sizes.channels, group)) {}
 };
 
-template <int TAPS, int GROUP, bool COMPENSATED, typename T>
-__device__ __forceinline__ void mainloop(const Problem<T> &problem, const BlockCoord &block) {
-    using Traits = KernelTraits<TAPS, GROUP, COMPENSATED>;
-    constexpr int RUN = Traits::RUN;
+template <int TAPS, bool COMPENSATED, int GROUP, int RUN, typename T>
+__device__ __forceinline__ void mainloop(const Problem<T> &problem, const BlockCoord &block,
+                                         const Run<DOWN, RUN> &run, float (&sums)[GROUP][RUN]) {
+    using Traits = KernelTraits<T, TAPS, GROUP, COMPENSATED>;
     const Sizes &sizes = problem.sizes;
-    const Run<DOWN, RUN> run(block, sizes);
     const int first_channel = block.part * GROUP;
-    float sums[GROUP][RUN] = {}, excess[GROUP][RUN] = {};
+    float excess[GROUP][RUN] = {};
 
     for (int index = 0; index * TAPS < sizes.along; index++) {
         const Chunk<TAPS> chunk(index, sizes.along);
@@ -89,35 +97,48 @@ __device__ __forceinline__ void mainloop(const Problem<T> &problem, const BlockC
             });
         }
     }
+}
 
-    const RunView<T, RUN> result(problem.output, block, first_channel, run);
+template <int TAPS, int GROUP, bool COMPENSATED, typename T>
+__device__ __forceinline__ void compute_tile(const Problem<T> &problem, const BlockCoord &block) {
+    using Traits = KernelTraits<T, TAPS, GROUP, COMPENSATED>;
+    const Run<DOWN, Traits::RUN> run(block, problem.sizes);
+    float sums[GROUP][Traits::RUN] = {};
+    if constexpr (Traits::BY_PRODUCTS)
+        products::mainloop(problem, block, run, sums);
+    else
+        mainloop<TAPS, COMPENSATED>(problem, block, run, sums);
+
+    const int first_channel = block.part * GROUP;
+    const RunView<T, Traits::RUN> result(problem.output, block, first_channel, run);
 #pragma unroll
     for (int c = 0; c < GROUP; c++)
-        if (first_channel + c < sizes.channels) result.store(c, sums[c]);
+        if (first_channel + c < problem.sizes.channels) result.store(c, sums[c]);
 }
 
 template <typename T, int TAPS, int GROUP, bool COMPENSATED,
-          typename Traits = KernelTraits<TAPS, GROUP, COMPENSATED>>
+          typename Traits = KernelTraits<T, TAPS, GROUP, COMPENSATED>>
 __global__ void __launch_bounds__(Traits::Patch::THREADS, Traits::RESIDENT_BLOCKS)
     sepconv_tiles(const __grid_constant__ Problem<T> p) {
     const BlockCoord block(p.grid);
     await_previous();
-    mainloop<TAPS, GROUP, COMPENSATED>(p, block);
+    compute_tile<TAPS, GROUP, COMPENSATED>(p, block);
 }
 
 constexpr int REPAIRED_GROUP = 4;
-using RepairTraits = KernelTraits<LONG_CHUNK, REPAIRED_GROUP, /*COMPENSATED=*/false>;
+template <typename T>
+using RepairTraits = KernelTraits<T, LONG_CHUNK, REPAIRED_GROUP, /*COMPENSATED=*/false>;
 
 template <typename T>
-__global__ void __launch_bounds__(RepairTraits::Patch::THREADS, RepairTraits::RESIDENT_BLOCKS)
+__global__ void __launch_bounds__(RepairTraits<T>::Patch::THREADS, RepairTraits<T>::RESIDENT_BLOCKS)
     sepconv_repair(const __grid_constant__ Problem<T> p) {
-    for_each_marked<RepairTraits::Patch::THREADS>(
+    for_each_marked<RepairTraits<T>::Patch::THREADS>(
         p.grid,
         [&](const BlockCoord &tile) {
             return has_marked_piece(p.output, tile.part * REPAIRED_GROUP, tile, p.sizes);
         },
         [&](const BlockCoord &tile) {
-            mainloop<LONG_CHUNK, REPAIRED_GROUP, /*COMPENSATED=*/false>(p, tile);
+            compute_tile<LONG_CHUNK, REPAIRED_GROUP, /*COMPENSATED=*/false>(p, tile);
         });
 }
 
@@ -138,8 +159,9 @@ avk_status run(const avk_call *call) {
         const auto in_chunks = [&]<int TAPS, bool COMPENSATED = false>(
                                    Constant<TAPS>, std::bool_constant<COMPENSATED> = {}) {
             const Problem<decltype(type)> p(op, GROUP);
-            return launch(call, sepconv_tiles<decltype(type), TAPS, GROUP, COMPENSATED>,
-                          KernelTraits<TAPS, GROUP, COMPENSATED>::Patch::launch(p.grid, sizes), p);
+            return launch(
+                call, sepconv_tiles<decltype(type), TAPS, GROUP, COMPENSATED>,
+                KernelTraits<decltype(type), TAPS, GROUP, COMPENSATED>::launch(p.grid, sizes), p);
         };
         if (op.compensated)
             return taps < MEDIUM_CHUNK ? in_chunks(Constant<SHORT_CHUNK>{}, std::true_type{})
@@ -162,9 +184,9 @@ avk_status tiled::repair_output(const avk_call *call) {
     using namespace forward;
     return with_storage_type(call->dtype, [&](auto type) {
         const Problem<decltype(type)> p(desc_of<avk_sepconv_desc>(call), REPAIRED_GROUP);
+        using Traits = RepairTraits<decltype(type)>;
         return launch(call, sepconv_repair<decltype(type)>,
-                      repair_launch(call, RepairTraits::Patch::launch(p.grid, p.sizes),
-                                    RepairTraits::RESIDENT_BLOCKS),
+                      repair_launch(call, Traits::launch(p.grid, p.sizes), Traits::RESIDENT_BLOCKS),
                       p);
     });
 }
