@@ -4,6 +4,7 @@
 // Thread: a few pixels. With so few channels the time is that of two loads in a row, the flow's and
 //         the corners', so it has all of its pixels' under way at once.
 // Shared: none.
+#include "backends/cuda/device/ptx.cuh"
 #include "backends/cuda/ops/warp/problem.cuh"
 
 namespace avk::warp {
@@ -25,6 +26,9 @@ __global__ void __launch_bounds__(Tiling::THREADS)
     for (int i = 0; i < PIXELS; i++)
         right[i] = *flow.at(first.n, 0, row(i), first.x),
         down[i] = *flow.at(first.n, 1, row(i), first.x);
+    // Some tile will read these pixels, and usually one nearby.
+    if (const unsigned c = threadIdx.x % 4; c < CHANNELS)
+        ptx::prefetch(input.at(first.n, c, row(threadIdx.x / 4 % PIXELS), first.x));
 
     Sample<float> samples[PIXELS];
     Pack<T, 1> corners[PIXELS][CHANNELS][SAMPLE_CORNERS];

@@ -3,6 +3,7 @@
 // Block:  a tile of pixels, whose samples overlap, in a share of the channels.
 // Thread: a pixel's channels; in channels-last, every few packs of them. It finds the sample once.
 // Shared: none.
+#include "backends/cuda/device/ptx.cuh"
 #include "backends/cuda/ops/warp/problem.cuh"
 
 namespace avk::warp {
@@ -12,7 +13,7 @@ template <typename T, typename F, int PACK>
 __global__ void __launch_bounds__(Tiling::THREADS)
     warp_tiles(Tiling tiling, Images<const T> input, Images<const F> flow, Images<T> output,
                unsigned block_channels, bool clamps) {
-    constexpr int AT_ONCE = PACK > 1 ? 2 : Tiling::AT_ONCE;
+    constexpr int AT_ONCE = PACK > 1 ? 2 : Tiling::AT_ONCE, TURNS_AHEAD = 2;
     const auto [n, y, x, exists] = tiling.pixel();
     await_previous();
     if (!exists) return;
@@ -27,6 +28,10 @@ __global__ void __launch_bounds__(Tiling::THREADS)
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++)
             if (c + i * step < end) footprint.load(corners[i], input.plane(n, c + i * step));
+        // Neighbouring lanes share cache lines, so each asks for one of a later turn's planes.
+        if (const unsigned later = c + (TURNS_AHEAD * AT_ONCE + threadIdx.x % AT_ONCE) * step;
+            PACK == 1 && later < end)
+            ptx::prefetch(input.at(n, later, sample.y(0), sample.x(0)));
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++) {
             if (c + i * step >= end) break;
