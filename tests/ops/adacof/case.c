@@ -104,6 +104,7 @@ static const tagged_spec specs[] = {
     {"C=1 H=400 W=600 side=3", STREAMED | BACKWARD},
     {"C=5 H=33 W=63 side=2", LARGE},
     {"C=5 H=3 W=4 side=2 reach=4", OCLGRIND},
+    {"C=2 H=2 W=3 side=3 channels_last=2", OCLGRIND},
     {"P=24", REFUSED, .message = "weight has 24 taps"},
     {"H=1 W=1 side=65", REFUSED, .message = "K up to 64"},
 

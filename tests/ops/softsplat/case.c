@@ -263,6 +263,7 @@ static const tagged_spec specs[] = {
     {"C=5 H=6 W=7 mode=3 metric=1 motion=converge/rough deterministic=0/1", OCLGRIND | FORWARD},
     {"C=3 H=17 W=9 mode=0/3 metric=0/1 reach=2/30", OCLGRIND | FORWARD},
     {"C=2 H=6 W=7 mode=1 motion=converge deterministic=1", OCLGRIND | BACKWARD},
+    {"C=8 H=2 W=3 mode=1 channels_last=2", OCLGRIND | BACKWARD},
     {"mode=3", REFUSED, .message = "metric is missing"},
     {"metric=1", REFUSED, .message = "metric is given"},
 
@@ -273,7 +274,7 @@ static const tagged_spec specs[] = {
     {SUM, BENCHMARK | BACKWARD, .name = "softsplat sum d(all)", .cuda = "lists",
      .opencl = "gather"},
     {SOFT " channels_last=2", BENCHMARK | BACKWARD, .name = "softsplat channels last d(all)",
-     .on_cpu = "H=272 W=480", .cuda = "pixels", .opencl = "gather"},
+     .on_cpu = "H=272 W=480", .cuda = "pixels", .opencl = "pixels"},
     {0},
 };
 

@@ -1,6 +1,8 @@
 #include "backends/opencl/program.h"
+#include "backends/opencl/teams.h"
 
-extern const char avk_adacof_taps_cl[], avk_adacof_general_cl[], avk_adacof_packed_cl[];
+extern const char avk_adacof_taps_cl[], avk_adacof_general_cl[], avk_adacof_packed_cl[],
+    avk_adacof_pixels_cl[];
 
 static const avk_cl_program general = {
     .name = "adacof/general",
@@ -8,7 +10,9 @@ static const avk_cl_program general = {
 };
 static const avk_cl_program packed = {
     .name = "adacof/packed",
-    .sources = SOURCES(avk_adacof_taps_cl, avk_adacof_packed_cl),
+    .sources =
+        SOURCES(avk_teams_cl, avk_adacof_taps_cl, avk_adacof_packed_cl, avk_adacof_pixels_cl),
+    .constants = CONSTANTS(CONSTANT(TEAM)),
 };
 
 #define TAPS(op)                                                                                   \
@@ -45,6 +49,11 @@ static avk_status pack(const avk_call *call, const avk_tensor *input, const scra
                                TENSOR(*input), TENSOR(s->packed));
 }
 
+/* Whether pixels.cl's kernels suit the taps. */
+static bool by_teams(const avk_cl_program *program, const avk_tensor *offsets) {
+    return program == &packed && offsets->strides[1] == 1 && offsets->shape[1] >= TEAM;
+}
+
 static scratch forward_scratch(const avk_call *call, const avk_cl_program *program) {
     return carve(call, &((const avk_adacof_desc *)call->desc)->input,
                  program == &packed ? PACKED : 0);
@@ -54,9 +63,11 @@ static avk_status forward(const avk_call *call, const avk_cl_program *program) {
     const avk_adacof_desc *op = call->desc;
     const scratch s = forward_scratch(call, program);
     AVK_TRY(pack(call, &op->input, &s));
-    return avk_cl_launch_items(call, program, "forward",
-                               avk_cl_block_items(&op->weight, avk_ceil_div(op->input.shape[1], 4)),
-                               TENSOR(op->input), TENSOR(s.packed), TAPS(op), TENSOR(op->output));
+    const bool teams = by_teams(program, &op->offset_x);
+    const int64_t pixels = avk_cl_block_items(&op->weight, avk_ceil_div(op->input.shape[1], 4));
+    return avk_cl_launch_items(call, program, teams ? "forward_pixels" : "forward",
+                               pixels * (teams ? TEAM : 1), TENSOR(op->input), TENSOR(s.packed),
+                               TAPS(op), TENSOR(op->output));
 }
 
 static bool wants_taps(const avk_adacof_backward_desc *op) {
@@ -75,12 +86,16 @@ static avk_status backward(const avk_call *call, const avk_cl_program *program) 
     const avk_adacof_backward_desc *op = call->desc;
     const scratch s = backward_scratch(call, program);
     AVK_TRY(pack(call, &op->input, &s));
+    const bool teams = by_teams(program, &op->offset_x), few = op->input.shape[1] <= 4;
     if (wants_taps(op))
-        AVK_TRY(avk_cl_launch_items(
-            call, program, op->input.shape[1] <= 4 ? "grad_taps_of_few" : "grad_taps",
-            avk_cl_block_items(&op->weight, 1), TENSOR(op->input), TENSOR(s.packed), TAPS(op),
-            TENSOR(op->grad_output), TENSOR(op->grad_weight), TENSOR(op->grad_offset_y),
-            TENSOR(op->grad_offset_x)));
+        AVK_TRY(avk_cl_launch_items(call, program,
+                                    teams ? "grad_taps_pixels"
+                                    : few ? "grad_taps_of_few"
+                                          : "grad_taps",
+                                    avk_cl_block_items(&op->weight, 1) * (teams ? TEAM : 1),
+                                    TENSOR(op->input), TENSOR(s.packed), TAPS(op),
+                                    TENSOR(op->grad_output), TENSOR(op->grad_weight),
+                                    TENSOR(op->grad_offset_y), TENSOR(op->grad_offset_x)));
     if (!avk_present(&op->grad_input)) return AVK_OK;
     const int64_t count = avk_element_count(&s.sums);
     AVK_TRY(avk_cl_launch_items(call, &general, "clear", count, TENSOR(s.sums)));

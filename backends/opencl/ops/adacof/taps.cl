@@ -102,15 +102,19 @@ INLINE sample sample_of(IMAGE, long n, long layer, tap t) {
         statement;                                                                                 \
     }
 
+INLINE void store_layer(TENSOR(out), position p, float4 sum) {
+    float values[4];
+    unpack(values, sum);
+    FOR_UNROLLED(int c = 0; c < 4; c++)
+        if (4 * p.c + c < out.shape[1]) SET(out, p.n, 4 * p.c + c, p.y, p.x, values[c]);
+}
+
 __kernel void forward(IMAGE, TAPS, TENSOR(out)) {
     const long layers = CEIL_DIV(in.shape[1], 4);
     FOR_EACH_PIXEL(p, layers) {
         float4 sum = 0;
         FOR_EACH_TAP(sum += here.weight * sample_of(PASS_IMAGE, p.n, p.c, here).value);
-        float values[4];
-        unpack(values, sum);
-        FOR_UNROLLED(int c = 0; c < 4; c++)
-            if (4 * p.c + c < in.shape[1]) SET(out, p.n, 4 * p.c + c, p.y, p.x, values[c]);
+        store_layer(PASS(out), p, sum);
     }
 }
 

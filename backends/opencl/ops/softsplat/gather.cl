@@ -243,13 +243,19 @@ INLINE void gather_at(GATHERED, position p, int depth, bool by_quads) {
     bool moves;
     const float divisor = divisor_of(total, mode, eps, &moves);
     divide(sums, depth, divisor);
+    if (PRESENT(divisors) && p.c == 0) *AT_AS(float, divisors, p.n, 0, p.y, p.x) = divisor;
+    if (by_quads && PRESENT(divisors)) {
+        FOR_UNROLLED(int q = 0; q < 2; q++)
+            *(__global float4 *)AT_AS(float, out, p.n, p.c + q * apart, p.y, p.x) =
+                moves ? pack(sums + 4 * q) : 0;
+        return;
+    }
     if (by_quads) {
         store_quad(AT(out, p.n, p.c, p.y, p.x), pack(sums));
         store_quad(AT(out, p.n, p.c + apart, p.y, p.x), pack(sums + 4));
         return;
     }
     if (PRESENT(divisors)) {
-        if (p.c == 0) *AT_AS(float, divisors, p.n, 0, p.y, p.x) = divisor;
         FOR_UNROLLED(int c = 0; c < depth; c++)
             if (c < count) *AT_AS(float, out, p.n, p.c + c, p.y, p.x) = moves ? sums[c] : 0;
         return;

@@ -1,4 +1,5 @@
 #include "backends/opencl/program.h"
+#include "backends/opencl/teams.h"
 #include "core/ops/softsplat.h"
 
 extern const char avk_softsplat_motion_cl[], avk_softsplat_gather_cl[],
@@ -19,9 +20,10 @@ enum { WINDOW_GROUP = 256, WINDOW_PLANES = 4, TILE_H = 16, TILE_W = 32 };
 
 static const avk_cl_program gather = {
     .name = "softsplat/gather",
-    .sources = SOURCES(MOTION, avk_softsplat_gather_cl, avk_softsplat_gather_backward_cl),
-    .constants =
-        CONSTANTS(MODES, CONSTANT(LIST_LIMIT), CONSTANT(RUN), CONSTANT(FEW), CONSTANT(MANY)),
+    .sources =
+        SOURCES(avk_teams_cl, MOTION, avk_softsplat_gather_cl, avk_softsplat_gather_backward_cl),
+    .constants = CONSTANTS(MODES, CONSTANT(LIST_LIMIT), CONSTANT(RUN), CONSTANT(FEW),
+                           CONSTANT(MANY), CONSTANT(TEAM)),
 };
 static const avk_cl_program windows = {
     .name = "softsplat/windows",
@@ -190,7 +192,7 @@ const avk_cl_op avk_opencl_softsplat = {
     .programs = PROGRAMS(&windows, &gather),
 };
 
-static splat backward_splat(const avk_call *call) {
+static splat backward_splat(const avk_call *call, bool channels_last) {
     const avk_softsplat_backward_desc *op = call->desc;
     const int64_t *shape = op->input.shape;
     splat s = SPLAT_OF(op);
@@ -198,10 +200,26 @@ static splat backward_splat(const avk_call *call) {
     s.divisors = avk_cl_carve(call, &s.bytes, shape[0], 1, shape[2], shape[3]);
     if (avk_present(&op->grad_flow) || avk_present(&op->grad_metric)) {
         s.channels = shape[1];
-        s.out = avk_cl_carve(call, &s.bytes, shape[0], shape[1], shape[2], shape[3]);
+        s.by_quads = channels_last;
+        s.out = channels_last
+                    ? avk_cl_carve(call, &s.bytes, shape[0], shape[2], shape[3], shape[1])
+                    : avk_cl_carve(call, &s.bytes, shape[0], shape[1], shape[2], shape[3]);
+        if (channels_last) avk_move_dim(&s.out, 3, 1);
     }
     carve_lists(call, &s);
     return s;
+}
+
+static avk_status run_backward(const avk_call *call, bool channels_last) {
+    const avk_softsplat_backward_desc *op = call->desc;
+    const splat s = backward_splat(call, channels_last);
+    if (op->mode != AVK_SPLAT_SUM) AVK_TRY(run_splat(call, &s));
+    return avk_cl_launch_items(
+        call, &gather, channels_last ? "backward_pixels" : "backward",
+        channels_last ? avk_cl_block_items(&op->input, 1) * TEAM : pixel_count(&op->input),
+        TENSOR(op->grad_output), TENSOR(op->input), TENSOR(s.out), TENSOR(op->flow),
+        TENSOR(op->metric), INT(op->mode), TENSOR(s.divisors), TENSOR(s.heavy),
+        TENSOR(op->grad_input), TENSOR(op->grad_flow), TENSOR(op->grad_metric));
 }
 
 static bool backward_takes(const avk_call *call) {
@@ -209,23 +227,48 @@ static bool backward_takes(const avk_call *call) {
 }
 
 static size_t backward_workspace(const avk_call *call) {
-    return backward_splat(call).bytes;
+    return backward_splat(call, /*channels_last=*/false).bytes;
 }
 
 static avk_status backward(const avk_call *call) {
-    const avk_softsplat_backward_desc *op = call->desc;
-    const splat s = backward_splat(call);
-    if (op->mode != AVK_SPLAT_SUM) AVK_TRY(run_splat(call, &s));
-    return avk_cl_launch_items(call, &gather, "backward", pixel_count(&op->input),
-                               TENSOR(op->grad_output), TENSOR(op->input), TENSOR(op->flow),
-                               TENSOR(op->metric), INT(op->mode), TENSOR(s.out), TENSOR(s.divisors),
-                               TENSOR(s.heavy), TENSOR(op->grad_input), TENSOR(op->grad_flow),
-                               TENSOR(op->grad_metric));
+    return run_backward(call, /*channels_last=*/false);
 }
 
+static bool pixels_take(const avk_call *call) {
+    const avk_softsplat_backward_desc *op = call->desc;
+    return backward_takes(call) && op->input.shape[1] % MANY == 0 &&
+           avk_cl_has_channel_runs(&op->input, 4) && avk_cl_has_channel_runs(&op->grad_output, 4) &&
+           (!avk_present(&op->grad_input) || avk_cl_has_channel_runs(&op->grad_input, 4));
+}
+
+static size_t pixels_workspace(const avk_call *call) {
+    return backward_splat(call, /*channels_last=*/true).bytes;
+}
+
+static avk_status run_pixels(const avk_call *call) {
+    return run_backward(call, /*channels_last=*/true);
+}
+
+static const avk_operand_layout any_motion[] = {{"flow", AVK_ANY_STRIDES},
+                                                {"metric", AVK_ANY_STRIDES},
+                                                {"grad_flow", AVK_ANY_STRIDES},
+                                                {"grad_metric", AVK_ANY_STRIDES},
+                                                {0}};
+
+/* `general` is `gather` without the copies that make its accesses adjacent. */
 const avk_cl_op avk_opencl_softsplat_backward = {
     .kernels = KERNELS({.name = "gather",
                         .layout = AVK_UNIT_ROWS,
+                        .accepts = backward_takes,
+                        .workspace = backward_workspace,
+                        .run = backward},
+                       {.name = "pixels",
+                        .layout = AVK_UNIT_CHANNELS,
+                        .accepts = pixels_take,
+                        .workspace = pixels_workspace,
+                        .run = run_pixels,
+                        .except = any_motion},
+                       {.name = "general",
                         .accepts = backward_takes,
                         .workspace = backward_workspace,
                         .run = backward}),
