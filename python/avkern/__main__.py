@@ -5,9 +5,11 @@ import ctypes
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import avkern
+from avkern._selfcheck import TOLERANCES
 
 _BACKENDS = ("cuda", "opencl", "cpu")
 
@@ -30,6 +32,20 @@ def _apart(*arguments: str) -> Any:
     return {"faults": [f"the check ended with status {child.returncode}", *last_words]}
 
 
+def _in_every_type(device: str) -> dict[str, Any]:
+    """The types run side by side, since an OpenCL driver takes a minute or more to build each."""
+    with ThreadPoolExecutor(len(TOLERANCES)) as pool:
+        parts = list(pool.map(lambda dtype: _apart(device, dtype), TOLERANCES))
+    ran, idle, faults = (
+        dict.fromkeys(item for part in parts for item in part.get(key, ()))
+        for key in ("ran", "idle", "faults")
+    )
+    reasons = [part["unavailable"] for part in parts if "unavailable" in part]
+    if reasons and not (ran or faults):
+        return {"unavailable": reasons[0]}
+    return {"ran": ran, "idle": [x for x in idle if x not in ran], "faults": [*faults, *reasons]}
+
+
 def _has_nvidia_card() -> bool:
     """Asks the driver, as a build without the CUDA backend cannot."""
     try:
@@ -43,7 +59,7 @@ def _has_nvidia_card() -> bool:
 def _check(name: str, description: str = "", reason: str = "", **_: object) -> bool:
     """Prints a device's row, and returns whether all is well."""
     print(f"{name:10}{description}{': ' * bool(description)}", end="", flush=True)
-    found = {"unavailable": reason} if reason else _apart(name)
+    found = {"unavailable": reason} if reason else _in_every_type(name)
     if reason := found.get("unavailable", ""):
         print(f"not available: {reason}")
         if not (name.startswith("cuda") and _has_nvidia_card()):
@@ -69,7 +85,10 @@ def main() -> int:
     devices = _apart()
     if isinstance(devices, dict):  # a driver aborted the listing, and will abort its own row
         devices = [{"name": backend} for backend in _BACKENDS]
-    results = [_check(**device) for device in devices if device["name"].startswith(tuple(backends))]
+    devices = [device for device in devices if device["name"].startswith(tuple(backends))]
+    if any(device["name"].startswith("opencl") and device.get("available") for device in devices):
+        print("OpenCL's first check can take minutes, while the driver builds the programs.")
+    results = [_check(**device) for device in devices]
     return int(not all(results))
 
 

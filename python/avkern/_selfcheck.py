@@ -31,7 +31,7 @@ _OTHER_SIZE = 6
 _ANY_SIZES = (40, 64, 48)
 _SCALARS = {"alpha": 0.9, "min_rms": 2.0, "max_rms": 3.0, "grad_scale": 0.5, "slope": 0.25}
 _SCALARS |= {"dilation": 1, "channel_dim": 1, "gain": 0.75}
-_TOLERANCES = {"float32": 1e-5, "float16": 1e-3, "bfloat16": 8e-3}  # on the relative L2 error
+TOLERANCES = {"float32": 1e-5, "float16": 1e-3, "bfloat16": 8e-3}  # on the relative L2 error
 _TYPES = dict(_native.types)
 _ALIGNED = 4096  # stands for an address in a plan
 
@@ -139,12 +139,12 @@ def _fault(problem: _Problem, context: object, kernel: str, dtype: str) -> str |
         return str(failure)
     truth = problem.run(_devices.context_at(HOST), None, "float64")
     error = math.dist(result, truth) / math.hypot(*truth)
-    if error <= _TOLERANCES[dtype]:
+    if error <= TOLERANCES[dtype]:
         return None
     return f"{problem.op.name}, kernel {kernel}, {dtype}: the relative error is {error:.1e}"
 
 
-def check(device: str) -> dict[str, list[str]]:
+def check(device: str, *dtypes: str) -> dict[str, list[str]]:
     """The kernels that ran and those that take no problem on this device, and what went wrong."""
     found: dict[str, list[str]] = {"ran": [], "idle": [], "faults": []}
     context, opened = _devices.open_for_host(device)
@@ -152,7 +152,7 @@ def check(device: str) -> dict[str, list[str]]:
     for op in OPS.values():
         for kernel in _native.kernels(context, op.index):
             has_run = False
-            for dtype in _TOLERANCES:
+            for dtype in dtypes or TOLERANCES:
                 suited = (p for p in _problems(op, ordinal) if p.suits(context, kernel, dtype))
                 if problem := next(suited, None):
                     has_run = True
@@ -162,14 +162,14 @@ def check(device: str) -> dict[str, list[str]]:
     return found
 
 
-def _report(device: str | None = None) -> object:
+def _report(device: str | None = None, *dtypes: str) -> object:
     if device is None:
         return [dataclasses.asdict(device) for device in _devices.devices()]
     try:
         _devices.open_for_host(device)
     except RuntimeError as error:
         return {"unavailable": str(error).removeprefix("avk_open: ")}
-    return check(device)
+    return check(device, *dtypes)
 
 
 if __name__ == "__main__":
