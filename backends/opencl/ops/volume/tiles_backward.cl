@@ -21,6 +21,13 @@
 #define CELLS ((TILE_H + 2 * RADIUS) * COLUMNS)
 #define ITERATIONS CEIL_DIV(CELLS, GROUP)
 
+// PoCL 5 and 6 with LLVM 15 give wrong sums where they can see how a cell's number is made.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define OPAQUE volatile
+#else
+#define OPAQUE const
+#endif
+
 // Where a pixel is in its plane; negative beyond the image.
 INLINE int locate(stack image, int y, int x) {
     return within(y, image.height) && within(x, image.width) ? y * image.row_step + x : -1;
@@ -86,7 +93,7 @@ TILED void backward(TENSOR(grad), TENSOR(one), TENSOR(two), TENSOR(grad_one), TE
     int cells[ITERATIONS];
     float4 next[ITERATIONS], next_own = load_channels(own, 0, own_pixel);
     FOR_UNROLLED(int iteration = 0; iteration < ITERATIONS; iteration++) {
-        const uint cell = iteration * GROUP + item;
+        OPAQUE uint cell = iteration * GROUP + item;
         cells[iteration] =
             locate(other, top - RADIUS + cell / COLUMNS, left - RADIUS + cell % COLUMNS);
         next[iteration] = load_channels(other, 0, cells[iteration]);
