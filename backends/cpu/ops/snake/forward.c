@@ -4,19 +4,18 @@
 typedef struct job {
     const avk_snake_desc *op;
     cutting cutting;
+    parameters parameters;
     bool streams;
 } job;
 
-INLINE void do_line(line to, line from, int64_t count, const cutting *k, int64_t c) {
+INLINE void do_line(line to, line from, int64_t count, const job *j, int64_t c) {
     enum { AHEAD = 512 };
-    vec rate = setting(k, RATE, c), gain = setting(k, GAIN, c), bias = setting(k, BIAS, c);
+    settings by = settings_of(&j->parameters, c);
     for (int64_t i = 0; i < count; i += LANES) {
-        if (k->channels_last)
-            rate = setting(k, RATE, i), gain = setting(k, GAIN, i), bias = setting(k, BIAS, i);
+        if (j->cutting.channels_last) by = settings_from(&j->parameters, i);
         prefetch_near(address_of(from.first, i + AHEAD));
-        const vec u = get_strided(from.first, from.stride, i, count) + bias;
-        const vec sine = sin_half_turns(reduce_half_turns(u * rate));
-        put_strided(to.first, to.stride, i, count, vfma(sine * gain, sine, u));
+        const vec u = get_strided(from.first, from.stride, i, count) + by.bias;
+        put_strided(to.first, to.stride, i, count, activated(u, by));
     }
 }
 
@@ -29,22 +28,42 @@ static void do_items(const void *argument, int64_t begin, int64_t end, int threa
         for (int64_t t = 0; t < (k->channels_last ? at.count : 1); t++)
             do_line(line_of(k, &j.op->output, &at, t, j.streams),
                     line_of(k, &j.op->input, &at, t, false),
-                    k->channels_last ? k->channels : at.count, k, at.c);
+                    k->channels_last ? k->channels : at.count, &j, at.c);
     }
 }
 
+static void do_short_items(const void *argument, int64_t begin, int64_t end, int thread) {
+    (void)thread;
+    const job *j = argument;
+    for (int64_t index = begin; index < end; index++) {
+        const item at = short_item_at(&j->cutting, index);
+        const settings by = settings_from(&j->parameters, at.c);
+        vec x[SHORT_ROW];
+        read_samples(x, &j->op->input, at.n, at.c, 0, at.count);
+        for (int64_t t = 0; t < at.count; t++) x[t] = activated(x[t] + by.bias, by);
+        write_samples(&j->op->output, at.n, at.c, 0, at.count, x);
+    }
+}
+
+static job job_of(const avk_call *call) {
+    const avk_snake_desc *op = call->desc;
+    return (job){op, cutting_of(&op->input), PARAMETERS_OF(op, call),
+                 worth_streaming(&op->output) && op->output.data != op->input.data};
+}
+
 static size_t workspace(const avk_call *call) {
-    return (size_t)(SETTINGS *
-                    cutting_of(call, &((const avk_snake_desc *)call->desc)->input).pitch) *
-           sizeof(float);
+    const job j = job_of(call);
+    return table_bytes(&j.parameters);
 }
 
 static void forward(const avk_call *call) {
-    const avk_snake_desc *op = call->desc;
-    const job j = {op, cutting_of(call, &op->input),
-                   worth_streaming(&op->output) && op->output.data != op->input.data};
-    write_settings(&j.cutting, &op->alpha, &op->beta, &op->bias, op->linear_scale);
-    avk_parallel_for(call, j.cutting.items, item_cost(&j.cutting), do_items, &j);
+    const job j = job_of(call);
+    const avk_tensor *input = &j.op->input;
+    write_settings(call, &j.parameters);
+    if (has_short_rows(input))
+        for_each_short_item(call, input, 40, do_short_items, &j);
+    else
+        avk_parallel_for(call, j.cutting.items, item_cost(&j.cutting), do_items, &j);
 }
 
 DEFINE_KERNEL_FOR(AVK_ANY_STRIDES, snake, forward, AVK_FLUSH_SUBNORMALS, .accepts = fits_float,

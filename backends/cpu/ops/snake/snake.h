@@ -1,62 +1,32 @@
 /* What the Snake's two directions share.
  *
  * An item is a segment of one row, with lanes along time. Where the channels are last, it is a
- * shorter segment of every row, with lanes across the channels. */
+ * shorter segment of every row, with lanes across the channels. On short rows it is the whole of a
+ * vector of channels. */
 #ifndef AVK_CPU_OPS_SNAKE_H
 #define AVK_CPU_OPS_SNAKE_H
 
-#include "backends/cpu/simd/functions.h"
-#include "backends/cpu/vector/images.h"
-#include "core/ops/snake.h"
+#include "backends/cpu/vector/periodic.h"
 
-enum { ROW_SEGMENT = 4096, CHANNELS_SEGMENT = 64 };
-
-/* Each channel's a / pi, 1 / b and bias, at the start of the workspace. */
-enum { RATE, GAIN, BIAS, SETTINGS };
+enum { ROW_SEGMENT = 4096, CHANNELS_SEGMENT = SHORT_ROW };
 
 typedef struct cutting {
     bool channels_last;
-    int64_t channels, pitch, length, segment, segments, items;
-    float *settings;
+    int64_t channels, length, segment, segments, items;
 } cutting;
 
-static inline cutting cutting_of(const avk_call *call, const avk_tensor *input) {
+static inline cutting cutting_of(const avk_tensor *input) {
     const int64_t *shape = input->shape;
-    cutting k = {shape[1] > 1 && input->strides[1] == 1, shape[1], avk_round_up(shape[1], LANES),
-                 shape[2]};
+    cutting k = {shape[1] > 1 && input->strides[1] == 1, shape[1], shape[2]};
     k.segment = k.channels_last ? CHANNELS_SEGMENT : ROW_SEGMENT;
     k.segments = avk_ceil_div(k.length, k.segment);
     k.items = shape[0] * k.segments * (k.channels_last ? 1 : k.channels);
-    k.settings = call->workspace;
     return k;
 }
 
 static inline int64_t item_cost(const cutting *k) {
-    return avk_min(k->segment, k->length) * (k->channels_last ? k->pitch : 1) * 20 / LANES + 50;
-}
-
-static inline double scale_of(const avk_tensor *parameter, bool linear, int64_t c) {
-    const double value = element(row_of(parameter, c, 0, 0), 0);
-    return linear ? value : exp(value);
-}
-
-static inline void write_settings(const cutting *k, const avk_tensor *alpha, const avk_tensor *beta,
-                                  const avk_tensor *bias, bool linear) {
-    memset(k->settings, 0, (size_t)(SETTINGS * k->pitch) * sizeof(float));
-    for (int64_t c = 0; c < k->channels; c++) {
-        k->settings[RATE * k->pitch + c] =
-            (float)(scale_of(alpha, linear, c) / 3.14159265358979323846);
-        k->settings[GAIN * k->pitch + c] =
-            (float)(1 /
-                    (scale_of(avk_present(beta) ? beta : alpha, linear, c) + AVK_SNAKE_EPSILON));
-        if (avk_present(bias))
-            k->settings[BIAS * k->pitch + c] = (float)scale_of(bias, /*linear=*/true, c);
-    }
-}
-
-INLINE vec setting(const cutting *k, int which, int64_t c) {
-    const float *from = k->settings + which * k->pitch + c;
-    return k->channels_last ? load(from) : splat(*from);
+    const int64_t lines = k->channels_last ? avk_round_up(k->channels, LANES) : 1;
+    return avk_min(k->segment, k->length) * lines * 20 / LANES + 50;
 }
 
 typedef struct item {
@@ -69,6 +39,19 @@ static inline item item_at(const cutting *k, int64_t index) {
     at.c = k->channels_last ? 0 : split(&index, k->channels);
     at.n = index;
     return at;
+}
+
+static inline item short_item_at(const cutting *k, int64_t index) {
+    const int64_t c = split(&index, avk_ceil_div(k->channels, LANES)) * LANES;
+    return (item){index, c, 0, k->length};
+}
+
+static inline void for_each_short_item(const avk_call *call, const avk_tensor *input,
+                                       int64_t cost_per_sample, avk_range_body *body,
+                                       const void *job) {
+    const int64_t *shape = input->shape;
+    avk_parallel_for(call, shape[0] * avk_ceil_div(shape[1], LANES),
+                     cost_per_sample * (shape[2] + 2), body, job);
 }
 
 /* What the lanes run along in one tensor: an item's row, or the channels of its sample t. */
