@@ -8,15 +8,23 @@ typedef struct job {
     bool streams;
 } job;
 
-INLINE void do_line(line to, line from, int64_t count, const job *j, int64_t c) {
+INLINE void activate_line(line to, line from, int64_t count, const job *j, int64_t c, bool across) {
     enum { AHEAD = 512 };
     settings by = settings_of(&j->parameters, c);
     for (int64_t i = 0; i < count; i += LANES) {
-        if (j->cutting.channels_last) by = settings_from(&j->parameters, i);
+        if (across) by = settings_from(&j->parameters, i);
         prefetch_near(address_of(from.first, i + AHEAD));
         const vec u = get_strided(from.first, from.stride, i, count) + by.bias;
         put_strided(to.first, to.stride, i, count, activated(u, by));
     }
+}
+
+/* Dense rows get a loop of their own, with few enough variables for the registers. */
+INLINE void do_line(line to, line from, int64_t count, const job *j, int64_t c) {
+    if (to.stride == 1 && from.stride == 1 && !j->cutting.channels_last)
+        activate_line((line){to.first, 1}, (line){from.first, 1}, count, j, c, /*across=*/false);
+    else
+        activate_line(to, from, count, j, c, j->cutting.channels_last);
 }
 
 static void do_items(const void *argument, int64_t begin, int64_t end, int thread) {
