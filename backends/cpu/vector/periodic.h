@@ -1,9 +1,12 @@
 /* What the two Snakes share: s = u + sin^2(a u) / b, its gradients, and each channel's a and b.
  *
  * With ds the gradient of s:
- *     du = ds (1 + 2 a sin cos / b)     da = 2 sum of ds u sin cos / b     db = -sum of ds sin^2 /
- * b^2 A kernel leaves a sum for each channel in each part of the input. The parts depend on the
- * shape alone, so the order of the additions is fixed. */
+ *     du = ds (1 + 2 a sin cos / b)
+ *     da = 2 sum of ds u sin cos / b
+ *     db = -sum of ds sin^2 / b^2
+ *
+ * A kernel leaves a sum for each channel in each part of the input. The parts depend on the shape
+ * alone, so the order of the additions is fixed. */
 #ifndef AVK_CPU_VECTOR_PERIODIC_H
 #define AVK_CPU_VECTOR_PERIODIC_H
 

@@ -29,11 +29,20 @@ INLINE row row_of(const avk_tensor *t, int64_t a, int64_t b, int64_t c) {
                     a * t->strides[0] + b * t->strides[1] + c * t->strides[2]);
 }
 
+/* Whether runs of so many floats have few ragged ends. A line that is partly streamed and partly
+ * stored takes tens of times as long. */
+INLINE bool fills_lines(int64_t run) {
+    enum { LONG_RUN = 512 };
+    return run * sizeof(float) % CACHE_LINE == 0 || run >= LONG_RUN;
+}
+
 /* An output this large would leave the caches before anything reads it. Streaming it saves fetching
  * each line only to overwrite it. */
 static inline bool worth_streaming(const avk_tensor *output) {
     enum { LEAST_BYTES = 8 << 20 };
-    return output->dtype == AVK_FLOAT32 && avk_dense_bytes(output) >= LEAST_BYTES;
+    const int last = output->rank - 1;
+    return output->dtype == AVK_FLOAT32 && avk_dense_bytes(output) >= LEAST_BYTES &&
+           (output->strides[last] != 1 || fills_lines(output->shape[last]));
 }
 
 /* The caller must then put vectors at multiples of LANES only. */

@@ -56,7 +56,8 @@ static void do_short_items(const void *argument, int64_t begin, int64_t end, int
 static job job_of(const avk_call *call) {
     const avk_snake_desc *op = call->desc;
     return (job){op, cutting_of(&op->input), PARAMETERS_OF(op, call),
-                 worth_streaming(&op->output) && op->output.data != op->input.data};
+                 worth_streaming(&op->output) && op->output.data != op->input.data &&
+                     (op->output.strides[2] == 1 || fills_lines(op->output.shape[1]))};
 }
 
 static size_t workspace(const avk_call *call) {
