@@ -125,6 +125,10 @@ INLINE float4 pack(const float *from) {
     return (float4)(from[0], from[1], from[2], from[3]);
 }
 
+INLINE float sum_of(float4 v) {
+    return (v.x + v.y) + (v.z + v.w);
+}
+
 // A pack is 16 aligned bytes.
 #define PACK (16 / (int)sizeof(T))
 

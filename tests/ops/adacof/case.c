@@ -110,7 +110,7 @@ static const tagged_spec specs[] = {
 
     {FRAME, BENCHMARK | FORWARD, .name = "adacof", .on_cpu = "H=288 W=480", KERNELS},
     {FRAME " channels_last=2", BENCHMARK | FORWARD, .name = "adacof channels last",
-     .on_cpu = "H=288 W=480", KERNELS},
+     .on_cpu = "H=288 W=480", .cuda = "tiled", .opencl = "pixels"},
     {FRAME " grad_input=0", BENCHMARK | BACKWARD, .name = "adacof d(taps)", .on_cpu = "H=288 W=480",
      KERNELS},
     {0},

@@ -49,9 +49,8 @@ static avk_status pack(const avk_call *call, const avk_tensor *input, const scra
                                TENSOR(*input), TENSOR(s->packed));
 }
 
-/* Whether pixels.cl's kernels suit the taps. */
-static bool by_teams(const avk_cl_program *program, const avk_tensor *offsets) {
-    return program == &packed && offsets->strides[1] == 1 && offsets->shape[1] >= TEAM;
+static bool suits_teams(const avk_tensor *offsets) {
+    return offsets->strides[1] == 1 && offsets->shape[1] >= TEAM;
 }
 
 static scratch forward_scratch(const avk_call *call, const avk_cl_program *program) {
@@ -59,11 +58,10 @@ static scratch forward_scratch(const avk_call *call, const avk_cl_program *progr
                  program == &packed ? PACKED : 0);
 }
 
-static avk_status forward(const avk_call *call, const avk_cl_program *program) {
+static avk_status forward(const avk_call *call, const avk_cl_program *program, bool teams) {
     const avk_adacof_desc *op = call->desc;
     const scratch s = forward_scratch(call, program);
     AVK_TRY(pack(call, &op->input, &s));
-    const bool teams = by_teams(program, &op->offset_x);
     const int64_t pixels = avk_cl_block_items(&op->weight, avk_ceil_div(op->input.shape[1], 4));
     return avk_cl_launch_items(call, program, teams ? "forward_pixels" : "forward",
                                pixels * (teams ? TEAM : 1), TENSOR(op->input), TENSOR(s.packed),
@@ -82,11 +80,11 @@ static scratch backward_scratch(const avk_call *call, const avk_cl_program *prog
                      (avk_present(&op->grad_input) ? SUMS : 0));
 }
 
-static avk_status backward(const avk_call *call, const avk_cl_program *program) {
+static avk_status backward(const avk_call *call, const avk_cl_program *program, bool teams) {
     const avk_adacof_backward_desc *op = call->desc;
     const scratch s = backward_scratch(call, program);
     AVK_TRY(pack(call, &op->input, &s));
-    const bool teams = by_teams(program, &op->offset_x), few = op->input.shape[1] <= 4;
+    const bool few = op->input.shape[1] <= 4;
     if (wants_taps(op))
         AVK_TRY(avk_cl_launch_items(call, program,
                                     teams ? "grad_taps_pixels"
@@ -106,29 +104,32 @@ static avk_status backward(const avk_call *call, const avk_cl_program *program) 
                                TENSOR(op->grad_input));
 }
 
-#define DEFINE_KERNEL(name, way, program)                                                          \
+#define DEFINE_KERNEL(name, way, program, teams)                                                   \
     static size_t name##_workspace(const avk_call *call) {                                         \
         return way##_scratch(call, program).bytes;                                                 \
     }                                                                                              \
     static avk_status name(const avk_call *call) {                                                 \
-        return way(call, program);                                                                 \
+        return way(call, program, teams);                                                          \
     }
 
+#define KERNEL(way, kind, takes)                                                                   \
+    {.name = #kind, .accepts = (takes), .workspace = way##_##kind##_workspace, .run = way##_##kind}
+
 #define DEFINE_OP(op, way)                                                                         \
-    DEFINE_KERNEL(way##_packed, way, &packed)                                                      \
-    DEFINE_KERNEL(way##_general, way, &general)                                                    \
+    DEFINE_KERNEL(way##_pixels, way, &packed, /*teams=*/true)                                      \
+    DEFINE_KERNEL(way##_packed, way, &packed, /*teams=*/false)                                     \
+    DEFINE_KERNEL(way##_general, way, &general, /*teams=*/false)                                   \
     static bool way##_can_pack(const avk_call *call) {                                             \
         return can_pack(call, &((const avk_##op##_desc *)call->desc)->input);                      \
     }                                                                                              \
+    static bool way##_suits_teams(const avk_call *call) {                                          \
+        return way##_can_pack(call) &&                                                             \
+               suits_teams(&((const avk_##op##_desc *)call->desc)->offset_x);                      \
+    }                                                                                              \
     const avk_cl_op avk_opencl_##op = {                                                            \
-        .kernels = KERNELS({.name = "packed",                                                      \
-                            .accepts = way##_can_pack,                                             \
-                            .workspace = way##_packed_workspace,                                   \
-                            .run = way##_packed},                                                  \
-                           {.name = "general",                                                     \
-                            .accepts = avk_cl_takes_type,                                          \
-                            .workspace = way##_general_workspace,                                  \
-                            .run = way##_general}),                                                \
+        .kernels =                                                                                 \
+            KERNELS(KERNEL(way, pixels, way##_suits_teams), KERNEL(way, packed, way##_can_pack),   \
+                    KERNEL(way, general, avk_cl_takes_type)),                                      \
         .programs = PROGRAMS(&packed, &general),                                                   \
     }
 

@@ -118,10 +118,6 @@ __kernel void forward(IMAGE, TAPS, TENSOR(out)) {
     }
 }
 
-INLINE float total(float4 v) {
-    return (v.x + v.y) + (v.z + v.w);
-}
-
 #define GRADIENTS TENSOR(grad), TENSOR(by_weight), TENSOR(by_y), TENSOR(by_x)
 #define PASS_GRADIENTS PASS(grad), PASS(by_weight), PASS(by_y), PASS(by_x)
 
@@ -132,7 +128,7 @@ INLINE void pull_tap(IMAGE, GRADIENTS, position p, int t, tap here, float4 first
     for (long layer = 0; layer < layers; layer++) {
         const float4 g = layer ? load_channels(PASS(grad), p.n, 4 * layer, p.y, p.x) : first_grads;
         const sample s = sample_of(PASS_IMAGE, p.n, layer, here);
-        sums += (float3)(total(g * s.value), total(g * s.by_y), total(g * s.by_x));
+        sums += (float3)(sum_of(g * s.value), sum_of(g * s.by_y), sum_of(g * s.by_x));
     }
     if (PRESENT(by_weight)) SET(by_weight, p.n, t, p.y, p.x, sums.x);
     if (PRESENT(by_y)) SET(by_y, p.n, t, p.y, p.x, sums.y * here.weight);

@@ -103,9 +103,8 @@ __kernel void backward_pixels(VALUES, MOTION, GRADIENTS) {
                                  : 0;
             }
             FOR_UNROLLED(int k = 0; k < 4; k++) {
-                const float4 terms = grads[k] * (own - results[k]);
                 by_input += grads[k] * targets[k].reach;
-                pulls[k] += (terms.x + terms.y) + (terms.z + terms.w);
+                pulls[k] += sum_of(grads[k] * (own - results[k]));
             }
             if (PRESENT(grad_in)) store_quad(AT(grad_in, p.n, c, p.y, p.x), by_input);
         }
