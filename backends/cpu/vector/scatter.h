@@ -1,4 +1,4 @@
-/* Bilinear scattering without atomics, for softsplat and AdaCoF's input gradient.
+/* Bilinear scattering without atomics.
  *
  * A thread owns a band of target rows, which it keeps as cells with a border of one cell all round.
  * It looks through the source rows that can reach the band, a vector at a time, and adds the pixels
@@ -37,21 +37,43 @@ INLINE extent extent_of(bounds b) {
 }
 
 typedef struct bands {
-    int64_t height, width, rows, count;
+    int64_t images, height, width, rows, count;
     int64_t pitch; /* cells in a row; its last vector may overshoot */
+    int64_t most_rows;
     tiling tiling;
 } bands;
 
-/* Cells have at most `depth` channels. `extra` floats of scratch memory for each follow them. */
+static inline void set_rows(bands *b, int64_t rows) {
+    b->rows = avk_min(rows, b->height);
+    b->count = avk_ceil_div(b->height, b->rows);
+    b->tiling.items = b->images * b->count;
+}
+
+/* Cells have at most `depth` channels. `extra` floats of scratch memory for each follow them. There
+ * is room for a band as tall as a thread's share of the rows, which widen_bands may ask for. */
 static inline bands cut_bands(const avk_call *call, const avk_tensor *image, int depth,
                               int64_t extra) {
-    enum { LEAST_ROWS = 4, MOST_ROWS = 32, BAND_BYTES = 2 << 20 };
-    bands b = {image->shape[2], image->shape[3], .pitch = avk_round_up(image->shape[3], LINE) + 4};
-    const int64_t fit = avk_min(BAND_BYTES / (int64_t)sizeof(float) / depth / b.pitch, MOST_ROWS);
-    b.rows = avk_min(rows_per_item(call, image->shape[0], b.height, LEAST_ROWS, fit), b.height);
-    b.count = avk_ceil_div(b.height, b.rows);
-    b.tiling = (tiling){image->shape[0] * b.count, (b.rows + 2) * b.pitch * (depth + extra)};
+    enum { LEAST_ROWS = 4, USUAL_ROWS = 32, USUAL_CELLS = 32 << 10, BAND_BYTES = 2 << 20 };
+    const int64_t *shape = image->shape, threads = avk_thread_count(call);
+    bands b = {shape[0], shape[2], shape[3], .pitch = avk_round_up(shape[3], LINE) + 4};
+    const int64_t fit = avk_min(BAND_BYTES / (int64_t)sizeof(float) / depth / b.pitch,
+                                avk_max(USUAL_ROWS, USUAL_CELLS / b.pitch));
+    set_rows(&b, rows_per_item(call, b.images, b.height, LEAST_ROWS, fit));
+    b.most_rows = avk_max(b.rows, avk_ceil_div(b.height, avk_ceil_div(threads, b.images)));
+    b.tiling.floats = (b.most_rows + 2) * b.pitch * (depth + extra);
     return b;
+}
+
+/* A source row is read once for each band that it reaches. So where those of the extents mostly
+ * reach over many, the bands grow. */
+static inline void widen_bands(bands *b, const extent *extents, int64_t count) {
+    enum { MOST_REACHED = 3 };
+    double rows = 0;
+    for (int64_t i = 0; i < count; i++)
+        if (extents[i].most > extents[i].least) rows += extents[i].most - extents[i].least;
+    const int64_t mean = (int64_t)(rows / (double)count);
+    if (mean <= MOST_REACHED * b->rows) return;
+    set_rows(b, avk_ceil_div(b->most_rows, avk_ceil_div(b->most_rows, mean)));
 }
 
 /* Whether coordinates and cell numbers are exact as floats, and a band of a sane size. */
@@ -80,29 +102,6 @@ INLINE void *cell_of(const band *b, int depth, int64_t r, int64_t x) {
 
 static inline bool may_reach(const band *b, extent upper_rows) {
     return upper_rows.most >= (float)(b->top - 1) && upper_rows.least < (float)(b->top + b->rows);
-}
-
-/* For each source row, the least target row from it on and the greatest up to it. Both only grow,
- * so the rows for which `may_reach` holds are one run, and no row outside it reaches the band. */
-static inline void find_limits(extent *limits, const extent *rows, int64_t count) {
-    extent seen = {INFINITY, -INFINITY};
-    for (int64_t y = 0, back = count - 1; y < count; y++, back--) {
-        limits[y].most = seen.most = rows[y].most > seen.most ? rows[y].most : seen.most;
-        limits[back].least = seen.least =
-            rows[back].least < seen.least ? rows[back].least : seen.least;
-    }
-}
-
-static inline int64_t first_to_reach(const band *b, const extent *limits, int64_t count) {
-    int64_t first = 0;
-    while (first < count) {
-        const int64_t middle = (first + count) / 2;
-        if (limits[middle].most >= (float)(b->top - 1))
-            count = middle;
-        else
-            first = middle + 1;
-    }
-    return first;
 }
 
 /* The pixels whose upper or lower corners are in the band. */

@@ -222,6 +222,7 @@ static const tagged_spec specs[] = {
     {"eps=0/0/0/0/1/1/1/1/2/2/2/2 motion=whole/rough/rough" MODES},
     {"H=24 W=40 motion=converge deterministic=0/0/0/0/1/1/1/1" MODES},
     {"H=24 W=40 motion=wild deterministic=0/0/0/0/1/1/1/1" MODES},
+    {"H=300 W=1030 C=2/9 reach=200 types=float32 mode=0/3 metric=0/1"},
     {"H=2 W=2100 C=1 motion=smooth l2=1e-6"},
     {"N=2/1 C=8/72/24/264/16 H=9/5 W=21/7 channels_last=2 motion=rough/converge/smooth" MODES},
     {"N=0/3"},
@@ -256,7 +257,7 @@ static const tagged_spec specs[] = {
 
     {MODES, RANDOM},
     {"C=2 H=4 W=5 reach=1 eps=0/1/2" MODES, GRADCHECK},
-    {"C=5 H=150 W=130 reach=9 mode=3 metric=1", THREADED},
+    {"C=5 H=150 W=130 reach=9/100 mode=3 metric=1", THREADED},
     {"C=7/17 H=150/64 W=2008 mode=1", STREAMED | FORWARD},
     {"C=32/17 H=64 W=2008 mode=1 channels_last=2", STREAMED | FORWARD},
     {"C=9 H=33 W=63 mode=3 metric=1", LARGE},

@@ -80,6 +80,8 @@ static const tagged_spec specs[] = {
     {"flow.type=float32 C=3/8 padding=0/1"},
     {"flow.scale=1e-9/1e-30/1000 padding=0/1"},
     {"input.nan=1/0/1/0 input.inf=0/1/0/1 padding=0/0/1/1 reach=6"},
+    {"H=1/2/7/7 W=7/7/1/2 C=2 reach=1 padding=1 input.nan=0/1/1/0"},
+    {"H=90 W=530 C=2/9 motion=smooth/rough reach=4/60 padding=0/1/1/0 types=float32"},
     {"N=0/3"},
     {"N=70000/1/1/1 C=1/70000/1/1 H=1/1/1/70001 W=1/1/70001/1 types=float32"},
     {"N=2 input.broadcast=1/2/8 flow.broadcast=12/1/2"},

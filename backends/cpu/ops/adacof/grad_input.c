@@ -116,6 +116,7 @@ void adacof_input_gradient(const avk_call *call) {
     j.extents = (extent *)((char *)call->workspace + workspace_of(call, &j.bands.tiling));
     const int64_t quads = j.height * j.width * j.taps * avk_ceil_div(op->input.shape[1], QUAD);
     avk_parallel_for(call, shape[0] * j.height * j.taps, j.width, measure_rows, &j);
+    widen_bands(&j.bands, j.extents, shape[0] * j.height * j.taps);
     avk_parallel_for(call, j.bands.tiling.items, COST_PER_QUAD * quads / j.bands.count, do_bands,
                      &j);
 }

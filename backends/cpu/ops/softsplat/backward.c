@@ -5,7 +5,7 @@
  * forward.c computes divisor and drag; in the mode `sum` they are 1 and 0. An item is a row.
  *
  * weight / divisor may overflow at a corner whose share is 0, so the share always comes first. */
-#include "backends/cpu/ops/softsplat/softsplat.h"
+#include "backends/cpu/vector/splat.h"
 
 typedef struct job {
     const avk_softsplat_backward_desc *op;
@@ -14,7 +14,7 @@ typedef struct job {
 
 /* Where a vector of pixels lands. Corners outside the image have no share, and look at pixel 0. */
 typedef struct landing {
-    axis down, across;
+    straddle down, across;
     mask inside[CORNERS];
     ivec rows[CORNERS], columns[CORNERS];
 } landing;

@@ -1,147 +1,106 @@
 /* The warp's gradients. Neither depends on how the work is shared out.
  *
- * The flow's follows from dots[k], the sum over channels of grad times corner k. An item is one of
- * warp.h's tiles. The input's scatters grad to the corners. An item is a quad of channels of a
- * whole image. */
+ * The flow's is the sum over channels of grad times the sample's slopes. An item is one of warp.h's
+ * tiles. The input's is a splat of grad along the flow. */
 #include "backends/cpu/ops/warp/warp.h"
+#include "backends/cpu/vector/splat.h"
 
-enum { ELEMENT_COST = 6 };
+enum { ELEMENT_COST = 6, SLOPES = 2 };
 
 typedef struct job {
     const avk_warp_backward_desc *op;
-    tiling tiles, images;
+    tiles tiles;
     void *workspace;
 } job;
 
-static job job_of(const avk_call *call) {
-    const avk_warp_backward_desc *op = call->desc;
-    const int64_t *shape = op->input.shape;
-    job j = {.op = op, .workspace = call->workspace};
-    if (avk_present(&op->grad_flow)) j.tiles = cut_tiles(&op->input, CORNERS);
-    if (avk_present(&op->grad_input))
-        j.images =
-            (tiling){shape[0] * avk_ceil_div(shape[1], QUAD), QUAD * (shape[2] * shape[3] + LANES)};
-    return j;
-}
-
-static void add_dots(const avk_warp_backward_desc *op, tile t, int64_t c, const footing *f,
-                     vec *dots) {
-    const avk_tensor *input = &op->input;
-    const int64_t after = avk_min(c + 1, input->shape[1] - 1), pitch = input->strides[2];
-    const row plane = row_of(input, t.n, c, 0), next = row_of(input, t.n, after, 0);
-    for (int64_t y = t.top; y < t.bottom; y++) {
-        const channel_rows grads = channel_rows_of(&op->grad_output, t.n, c, y);
-        const row next_grads = row_at(&grads, after - c);
-        for (int64_t x = t.left; x < t.right; x += LANES, f++, dots += CORNERS) {
-            vec values[CORNERS];
-            prefetch_samples(next, f);
-            prefetch_far(address_of(next_grads, x * grads.apart));
-            read_footing(values, plane, pitch, f);
-            const vec grad = get_first(&grads, x);
-            UNROLLED(k, CORNERS) dots[k] = vfma(grad, values[k], c ? dots[k] : splat(0));
+/* `is_usual` promises dense rows of float32, for a loop without branches. */
+INLINE void add_slopes(const avk_warp_backward_desc *op, tile t, int64_t c, footings all,
+                       bool is_usual) {
+    const plane from = plane_of(&op->input, t.n, c, is_usual);
+    const int64_t ahead = c + 1 < op->input.shape[1] ? op->grad_output.strides[1] : 0;
+    vec *sums = all.extra;
+    for (int64_t y = t.top, i = 0; y < t.bottom; y++) {
+        channel_rows grads = channel_rows_of(&op->grad_output, t.n, c, y);
+        if (is_usual) grads.first.type = AVK_FLOAT32, grads.apart = 1;
+        for (int64_t x = t.left; x < t.right; x += LANES, i++, sums += SLOPES) {
+            prefetch_far(address_of(grads.first, ahead + x * grads.apart));
+            const square s = read_square(&from, &all, i);
+            const vec grad = get_first(&grads, x), *v = s.values;
+            sums[0] = vfma(grad, mixed(v[1] - v[0], v[3] - v[2], s.down), sums[0]);
+            sums[1] = vfma(grad, mixed(v[2] - v[0], v[3] - v[1], s.across), sums[1]);
         }
     }
 }
 
-INLINE void write_slopes(const avk_warp_backward_desc *op, pixels p, const vec *dots) {
-    const sample s = flow_sample(&op->flow, 0, p, op->padding == AVK_PADDING_BORDER);
-    vec right = s.otherwise, down = s.otherwise;
-    UNROLLED(k, CORNERS) {
-        right = add_where(s.is_visible & s.across.moves[k % 2], right,
-                          (k % 2 ? dots[k] : -dots[k]) * s.down.shares[k / 2]);
-        down = add_where(s.is_visible & s.down.moves[k / 2], down,
-                         (k / 2 ? dots[k] : -dots[k]) * s.across.shares[k % 2]);
+/* A square that was moved into the image may have a lone corner on its other side. */
+INLINE vec slope_along(const axis *a, int64_t size, const sample *s, vec sum) {
+    const vec turned = pick(below(square_start(a, size), a->at[0]), sum, -sum);
+    const vec slope = pick(is_single(a), pick(a->moves[1], turned, -turned), sum);
+    return pick(s->is_visible & (a->moves[0] | a->moves[1]), slope, s->otherwise);
+}
+
+static void write_slopes(const avk_warp_backward_desc *op, tile t, const footings *all) {
+    int64_t i = 0;
+    FOR_EACH_VECTOR(p, t) {
+        vec right = all->extra[SLOPES * i], down = all->extra[SLOPES * i + 1];
+        if (all->has_edge[i++]) {
+            const sample s = flow_sample(&op->flow, 0, p, op->padding == AVK_PADDING_BORDER);
+            right = slope_along(&s.across, op->input.shape[3], &s, right);
+            down = slope_along(&s.down, op->input.shape[2], &s, down);
+        }
+        put_pixels(&op->grad_flow, 0, p, right);
+        put_pixels(&op->grad_flow, 1, p, down);
     }
-    put_pixels(&op->grad_flow, 0, p, right);
-    put_pixels(&op->grad_flow, 1, p, down);
 }
 
 static void do_tiles(const void *argument, int64_t begin, int64_t end, int thread) {
     const job *j = argument;
     const avk_warp_backward_desc op = *j->op;
-    footing *footings = scratch_of(j->workspace, &j->tiles, thread);
+    const footings all =
+        footings_in(scratch_of(j->workspace, &j->tiles.tiling, thread), &j->tiles, SLOPES);
+    const bool is_usual = has_usual_rows(&op.input) && has_usual_rows(&op.grad_output);
     for (int64_t item = begin; item < end; item++) {
-        const tile t = tile_at(&op.input, item);
-        vec *dots = (vec *)(footings + TILE_PIXELS / LANES);
-        find_footings(footings, &op.input, &op.flow, t, op.padding == AVK_PADDING_BORDER);
-        for (int64_t c = 0; c < op.input.shape[1]; c++) add_dots(&op, t, c, footings, dots);
-        FOR_EACH_VECTOR(p, t) write_slopes(&op, p, dots), dots += CORNERS;
-    }
-}
-
-INLINE void scatter_pixels(const avk_warp_backward_desc *op, int64_t c, pixels p, quad *sums) {
-    const int64_t width = op->input.shape[3];
-    const sample s = flow_sample(&op->flow, 0, p, op->padding == AVK_PADDING_BORDER);
-    corners at;
-    find_corners(&at, &s, (int64_t[]){0, 0, width, 1});
-    UNROLLED(i, 2) prefetch_pixels(&op->flow, i, p, 1, 0);
-    for (int i = 0; i < quad_size(&op->input, c); i++)
-        prefetch_pixels(&op->grad_output, c + i, p, 1, 0);
-    UNROLLED(i, (LANES + 3) / 4)
-        prefetch_far((uintptr_t)sums +
-                     sizeof(quad) * (uintptr_t)(at.offsets[2].int_at[4 * i] + 3 * width));
-    vec grads[QUAD];
-    quad cells[LANES];
-    get_quads(grads, &op->grad_output, c, p);
-    to_cells(cells, QUAD, grads);
-    const unsigned hits = lanes_of(s.is_visible) & ((1u << avk_min(width - p.x, LANES)) - 1);
-    /* Neighbours share corners, so every other lane goes first: it need not wait for the last. */
-    UNROLLED(parity, 2)
-        for (unsigned left = hits & 0x5555u << parity; left; left &= left - 1) {
-            const int lane = __builtin_ctz(left);
-            UNROLLED(k, CORNERS) {
-                quad *sum = sums + at.offsets[k].int_at[lane];
-                *sum = qfma(cells[lane], at.shares[k].at[lane], *sum);
-            }
-        }
-}
-
-static void write_sums(const avk_tensor *to, int64_t n, int64_t c, int64_t y, const quad *sums) {
-    enum { PIECE = 256 };
-    const channel_rows rows =
-        streaming_rows(at_most(channel_rows_of(to, n, c, y), QUAD), worth_streaming(to));
-    for (int64_t x = 0; x < rows.width; x += PIECE) {
-        const int64_t columns = avk_min(rows.width - x, PIECE);
-        vec values[PIECE / LANES][QUAD];
-        for (int64_t v = 0; v * LANES < columns; v++)
-            from_cells(values[v], QUAD, sums + x + v * LANES);
-        write_channels(&rows, x, columns, values[0], (steps){1, QUAD});
-    }
-}
-
-static void do_images(const void *argument, int64_t begin, int64_t end, int thread) {
-    const job *j = argument;
-    const avk_warp_backward_desc op = *j->op;
-    const int64_t *shape = op.input.shape;
-    quad *sums = scratch_of(j->workspace, &j->images, thread);
-    for (int64_t item = begin; item < end; item++) {
-        int64_t n = item;
-        const int64_t c = split(&n, avk_ceil_div(shape[1], QUAD)) * QUAD;
-        memset(sums, 0, (size_t)j->images.floats * sizeof(float));
-        for (pixels p = {.n = n}; p.y < shape[2]; p.y++)
-            for (p.x = 0; p.x < shape[3]; p.x += LANES) scatter_pixels(&op, c, p, sums);
-        for (int64_t y = 0; y < shape[2]; y++)
-            write_sums(&op.grad_input, n, c, y, sums + y * shape[3]);
+        const tile t = tile_at(&j->tiles, item);
+        find_footings(&all, &op.input, &op.flow, t, op.padding == AVK_PADDING_BORDER);
+        memset(all.extra, 0, (size_t)(SLOPES * j->tiles.vectors) * sizeof(vec));
+        for (int64_t c = 0; c < op.input.shape[1]; c++)
+            if (is_usual)
+                add_slopes(&op, t, c, all, /*is_usual=*/true);
+            else
+                add_slopes(&op, t, c, all, /*is_usual=*/false);
+        write_slopes(&op, t, &all);
     }
 }
 
 static void backward(const avk_call *call) {
-    const job j = job_of(call);
-    const int64_t cost = ELEMENT_COST * avk_element_count(&j.op->input);
-    if (j.tiles.items) avk_parallel_for(call, j.tiles.items, cost / j.tiles.items, do_tiles, &j);
-    if (j.images.items)
-        avk_parallel_for(call, j.images.items, cost / j.images.items, do_images, &j);
+    const avk_warp_backward_desc *op = call->desc;
+    if (avk_present(&op->grad_flow)) {
+        const job j = {op, cut_tiles(call, &op->input, SLOPES), call->workspace};
+        const int64_t items = j.tiles.tiling.items;
+        avk_parallel_for(call, items, ELEMENT_COST * avk_element_count(&op->input) / items,
+                         do_tiles, &j);
+    }
+    if (!avk_present(&op->grad_input)) return;
+    const splatting s = {.input = &op->grad_output,
+                         .flow = &op->flow,
+                         .metric = &(avk_tensor){0},
+                         .mode = AVK_SPLAT_SUM,
+                         .clamps = op->padding == AVK_PADDING_BORDER,
+                         .output = &op->grad_input};
+    splat_all(call, &s, call->workspace);
 }
 
 static size_t workspace(const avk_call *call) {
-    const job j = job_of(call);
-    return (size_t)avk_max((int64_t)workspace_of(call, &j.tiles),
-                           (int64_t)workspace_of(call, &j.images));
+    const avk_warp_backward_desc *op = call->desc;
+    const tiles t = cut_tiles(call, &op->input, SLOPES);
+    const size_t for_flow = avk_present(&op->grad_flow) ? workspace_of(call, &t.tiling) : 0;
+    const size_t for_input = avk_present(&op->grad_input) ? splat_workspace(call, &op->input) : 0;
+    return for_flow > for_input ? for_flow : for_input;
 }
 
 static bool accepts(const avk_call *call) {
-    const avk_tensor *input = &((const avk_warp_backward_desc *)call->desc)->input;
-    return fits_image(input) && input->shape[2] * input->shape[3] <= INT32_MAX;
+    const avk_warp_backward_desc *op = call->desc;
+    return fits_image(&op->input) && (!avk_present(&op->grad_input) || can_cut_bands(&op->input));
 }
 
 DEFINE_KERNEL_FOR(AVK_ANY_STRIDES, warp_backward, backward, AVK_KEEP_SUBNORMALS, .accepts = accepts,

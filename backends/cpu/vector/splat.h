@@ -1,6 +1,6 @@
-/* What softsplat's forward and backward share. */
-#ifndef AVK_CPU_OPS_SOFTSPLAT_H
-#define AVK_CPU_OPS_SOFTSPLAT_H
+/* Splatting along a flow, for softsplat and for the gradient of a warp's input. */
+#ifndef AVK_CPU_VECTOR_SPLAT_H
+#define AVK_CPU_VECTOR_SPLAT_H
 
 #include "backends/cpu/simd/functions.h"
 #include "backends/cpu/vector/scatter.h"
@@ -9,6 +9,7 @@
 typedef struct splatting {
     const avk_tensor *input, *flow, *metric;
     int64_t mode, eps;
+    bool clamps; /* whether a pixel that leaves the image lands on its edge */
     const avk_tensor *output, *grad;
     avk_tensor divisors, drag; /* float32 [N, 1, H, W] */
 } splatting;
@@ -19,14 +20,14 @@ size_t splat_workspace(const avk_call *call, const avk_tensor *input);
 void splat_all(const avk_call *call, const splatting *s, void *workspace);
 
 /* Along one axis, the first of the two places that a pixel lands on, and their shares. */
-typedef struct axis {
+typedef struct straddle {
     vec first, shares[2];
-} axis;
+} straddle;
 
 /* The shares come from the flow alone, since adding the origin would round them. */
-INLINE axis land(vec flow, vec origin) {
+INLINE straddle land(vec flow, vec origin) {
     const vec whole = vfloor(flow);
-    return (axis){origin + whole, {whole + 1 - flow, flow - whole}};
+    return (straddle){origin + whole, {whole + 1 - flow, flow - whole}};
 }
 
 INLINE vec weight_of(const splatting *s, int64_t n, int64_t y, int64_t x) {
