@@ -11,6 +11,9 @@ enum { RUN = REGISTERS > 16 ? 9 : 3, SHORTER_RUN = RUN == 9 ? 7 : RUN };
  * line that a streaming store needs. */
 enum { SPAN = 2 * sizeof(vec) == CACHE_LINE ? 2 : 1 };
 
+/* With more channels, a prefetched line would leave the first-level cache before its turn. */
+enum { MOST_PREFETCHED = 96 };
+
 typedef struct job {
     const avk_tensor *one, *two, *output;
     comparison compare;
@@ -62,6 +65,7 @@ INLINE void compare_rows(const job *j, const place *p, const planes *output, con
     const vec share = splat(1 / (float)channels);
     /* Beside two vectors' sums, a distance has no register to spare for `two`. */
     const bool holds = rows > 1 && (f.compare == PRODUCT || SPAN == 1);
+    const uintptr_t ahead = channels > MOST_PREFETCHED ? 0 : AHEAD;
     row outputs[ROWS];
     UNROLLED(r, rows)
         outputs[r] =
@@ -76,7 +80,7 @@ INLINE void compare_rows(const job *j, const place *p, const planes *output, con
             const vec *a = one + x / LANES * apart + first;
             const float *b = two + x + dx * f.dilation;
             for (int64_t c = 0; c < channels; c++, a += ROWS, b += pitch) {
-                if (LANES > 1) prefetch_near((uintptr_t)b + 2 * CACHE_LINE);
+                if (LANES > 1) prefetch_near((uintptr_t)b + ahead);
                 UNROLLED(k, SPAN * f.run) {
                     const int v = k / f.run, i = k % f.run;
                     const float *at = b + v * LANES + i * f.dilation;
