@@ -70,6 +70,8 @@ def moving(network, heads, size):
 
 
 def _built(module, name, *arguments):
+    if importlib.util.find_spec("comfy"):  # whose first import looks for a device
+        importlib.import_module("comfy.cli_args").args.cpu = not torch.cuda.is_available()
     torch.manual_seed(0)
     return getattr(importlib.import_module(module), name)(*arguments)
 
