@@ -115,6 +115,21 @@ def test_other_threads_run_during_a_call():
 
 
 @needs_torch
+def test_one_thread_splats_more_pixels_than_a_float_counts():
+    """Two far pixels in each row make the thread's band as tall as it can be."""
+    fresh.run("""
+        import avkern, torch
+
+        torch.set_num_threads(1)
+        side = 4200
+        x, flow = torch.rand(1, 1, side, side), torch.zeros(1, 2, side, side)
+        rows = torch.arange(side)
+        flow[0, 1, :, 0], flow[0, 1, :, 1] = -0.5 - rows, side - 1 - rows
+        assert torch.equal(avkern.softsplat(x, flow)[..., 2:], x[..., 2:])
+    """)
+
+
+@needs_torch
 @pytest.mark.parametrize("imports", ["avkern, torch", "torch, avkern"])
 @on_linux
 def test_pytorchs_threads_and_forked_workers_in_either_import_order(imports):

@@ -54,12 +54,14 @@ static inline void set_rows(bands *b, int64_t rows) {
 static inline bands cut_bands(const avk_call *call, const avk_tensor *image, int depth,
                               int64_t extra) {
     enum { LEAST_ROWS = 4, USUAL_ROWS = 32, USUAL_CELLS = 32 << 10, BAND_BYTES = 2 << 20 };
+    enum { MOST_CELLS = 1 << 24 }; /* cell_at counts them in a float */
     const int64_t *shape = image->shape, threads = avk_thread_count(call);
     bands b = {shape[0], shape[2], shape[3], .pitch = avk_round_up(shape[3], LINE) + 4};
     const int64_t fit = avk_min(BAND_BYTES / (int64_t)sizeof(float) / depth / b.pitch,
                                 avk_max(USUAL_ROWS, USUAL_CELLS / b.pitch));
     set_rows(&b, rows_per_item(call, b.images, b.height, LEAST_ROWS, fit));
-    b.most_rows = avk_max(b.rows, avk_ceil_div(b.height, avk_ceil_div(threads, b.images)));
+    const int64_t share = avk_ceil_div(b.height, avk_ceil_div(threads, b.images));
+    b.most_rows = avk_max(b.rows, avk_min(share, MOST_CELLS / b.pitch - 2));
     b.tiling.floats = (b.most_rows + 2) * b.pitch * (depth + extra);
     return b;
 }
