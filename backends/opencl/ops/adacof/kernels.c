@@ -112,24 +112,27 @@ static avk_status backward(const avk_call *call, const avk_cl_program *program, 
         return way(call, program, teams);                                                          \
     }
 
-#define KERNEL(way, kind, takes)                                                                   \
-    {.name = #kind, .accepts = (takes), .workspace = way##_##kind##_workspace, .run = way##_##kind}
+#define KERNEL(way, kind) .name = #kind, .workspace = way##_##kind##_workspace, .run = way##_##kind
+
+static const avk_operand_layout taps_last[] = {{"offset_x", AVK_UNIT_CHANNELS}, {0}};
 
 #define DEFINE_OP(op, way)                                                                         \
-    DEFINE_KERNEL(way##_pixels, way, &packed, /*teams=*/true)                                      \
     DEFINE_KERNEL(way##_packed, way, &packed, /*teams=*/false)                                     \
+    DEFINE_KERNEL(way##_pixels, way, &packed, /*teams=*/true)                                      \
     DEFINE_KERNEL(way##_general, way, &general, /*teams=*/false)                                   \
-    static bool way##_can_pack(const avk_call *call) {                                             \
-        return can_pack(call, &((const avk_##op##_desc *)call->desc)->input);                      \
+    static bool way##_packed_takes(const avk_call *call) {                                         \
+        const avk_##op##_desc *d = call->desc;                                                     \
+        return can_pack(call, &d->input) && !suits_teams(&d->offset_x);                            \
     }                                                                                              \
-    static bool way##_suits_teams(const avk_call *call) {                                          \
-        return way##_can_pack(call) &&                                                             \
-               suits_teams(&((const avk_##op##_desc *)call->desc)->offset_x);                      \
+    static bool way##_pixels_takes(const avk_call *call) {                                         \
+        const avk_##op##_desc *d = call->desc;                                                     \
+        return can_pack(call, &d->input) && suits_teams(&d->offset_x);                             \
     }                                                                                              \
     const avk_cl_op avk_opencl_##op = {                                                            \
         .kernels =                                                                                 \
-            KERNELS(KERNEL(way, pixels, way##_suits_teams), KERNEL(way, packed, way##_can_pack),   \
-                    KERNEL(way, general, avk_cl_takes_type)),                                      \
+            KERNELS({KERNEL(way, packed), .accepts = way##_packed_takes},                          \
+                    {KERNEL(way, pixels), .accepts = way##_pixels_takes, .except = taps_last},     \
+                    {KERNEL(way, general), .accepts = avk_cl_takes_type}),                         \
         .programs = PROGRAMS(&packed, &general),                                                   \
     }
 
