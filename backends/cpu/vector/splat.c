@@ -54,6 +54,7 @@ INLINE bool lies_as_cells(const channel_rows *r, int depth, int64_t x) {
 
 /* weight x input as cells; without an input, the weight. */
 INLINE void weigh_cells(float *to, const channel_rows *input, int depth, int64_t x, vec weight) {
+    if (depth != QUAD && depth != LINE) __builtin_unreachable(); /* for the static analyser */
     if (input && lies_as_cells(input, depth, x)) {
         const lanes weights = {weight};
         for (int lane = 0; lane < LANES; lane++)
