@@ -188,6 +188,12 @@ static trial first_trial(const campaign *s, const char *kernel) {
                    .threads = 1};
 }
 
+/* Huge batches are there for the limits of CUDA's grids. OpenCL's launches have one dimension, and
+ * a driver for CPUs spends a whole tile on each of their tiny images. */
+static bool needs_one_run(const campaign *s) {
+    return s->device.memory == AVK_MEMORY_OPENCL && spec_number(&s->given, "N", 0) > UINT16_MAX;
+}
+
 /* The first problem that a kernel takes in a type meets every layout and every subset. Later ones
  * meet a few, in turn. */
 static void test_kernel(campaign *s, int index, const char *kernel) {
@@ -195,6 +201,7 @@ static void test_kernel(campaign *s, int index, const char *kernel) {
     trial first = first_trial(s, kernel);
     const outcome result = attempt(s, &first);
     if (result == TRIAL_FAILED) return;
+    if (result == TRIAL_RAN && needs_one_run(s)) return;
     if (result == TRIAL_RAN) check_repeatable(s, &first);
     int *runs = &s->runs_of[index][s->given.dtype];
     const bool thorough = first.ran_kernel && *runs == 0;
