@@ -106,6 +106,29 @@ static inline bool may_reach(const band *b, extent upper_rows) {
     return upper_rows.most >= (float)(b->top - 1) && upper_rows.least < (float)(b->top + b->rows);
 }
 
+/* For each source row, the least target row from it on and the greatest up to it. Both only grow,
+ * so the rows for which `may_reach` holds are one run, and no row outside it reaches the band. */
+static inline void find_limits(extent *limits, const extent *rows, int64_t count) {
+    extent seen = {INFINITY, -INFINITY};
+    for (int64_t y = 0, back = count - 1; y < count; y++, back--) {
+        limits[y].most = seen.most = rows[y].most > seen.most ? rows[y].most : seen.most;
+        limits[back].least = seen.least =
+            rows[back].least < seen.least ? rows[back].least : seen.least;
+    }
+}
+
+static inline int64_t first_to_reach(const band *b, const extent *limits, int64_t count) {
+    int64_t first = 0;
+    while (first < count) {
+        const int64_t middle = (first + count) / 2;
+        if (limits[middle].most >= (float)(b->top - 1))
+            count = middle;
+        else
+            first = middle + 1;
+    }
+    return first;
+}
+
 /* The pixels whose upper or lower corners are in the band. */
 INLINE mask reaching(const band *b, vec upper_row) {
     return at_least(upper_row, splat((float)(b->top - 1))) &

@@ -12,6 +12,7 @@ typedef struct job {
     const splatting *splat;
     bands bands;
     extent *extents; /* of each source row's upper target rows */
+    extent *limits;  /* the least of those from a row on, and the most up to it */
     void *scratch;
     bool streams;
 } job;
@@ -103,9 +104,13 @@ INLINE void splat_row(const job *j, band b, int64_t first, int depth, int64_t y)
 }
 
 INLINE void splat_band(const job *j, const band *b, int64_t first, int depth) {
+    const int64_t height = j->bands.height;
+    const extent *extents = j->extents + b->n * height, *limits = j->limits + b->n * height;
     clear_band(b, depth);
-    const extent *extents = j->extents + b->n * j->bands.height;
-    for (int64_t y = 0; y < j->bands.height; y++)
+    /* Testing the limits within the loop would cost the inlined row a tenth of its speed. */
+    int64_t y = first_to_reach(b, limits, height), end = y;
+    while (end < height && may_reach(b, limits[end])) end++;
+    for (; y < end; y++)
         if (may_reach(b, extents[y])) splat_row(j, *b, first, depth, y);
 }
 
@@ -231,7 +236,7 @@ static bands bands_of(const avk_call *call, const avk_tensor *input) {
 
 size_t splat_workspace(const avk_call *call, const avk_tensor *input) {
     const bands b = bands_of(call, input);
-    return workspace_of(call, &b.tiling) + (size_t)(b.images * b.height) * sizeof(extent);
+    return workspace_of(call, &b.tiling) + (size_t)(b.images * b.height) * 2 * sizeof(extent);
 }
 
 void splat_all(const avk_call *call, const splatting *s, void *workspace) {
@@ -241,6 +246,9 @@ void splat_all(const avk_call *call, const splatting *s, void *workspace) {
     j.streams = s->output && worth_streaming(s->output);
     j.extents = (extent *)((char *)workspace + workspace_of(call, &b->tiling));
     avk_parallel_for(call, b->images * b->height, b->width, measure_rows, &j);
+    j.limits = j.extents + b->images * b->height;
+    for (int64_t at = 0; at < b->images * b->height; at += b->height)
+        find_limits(j.limits + at, j.extents + at, b->height);
     widen_bands(b, j.extents, b->images * b->height);
     avk_parallel_for(call, b->tiling.items,
                      COST_PER_QUAD * b->rows * b->width * avk_ceil_div(s->input->shape[1], QUAD),

@@ -2,7 +2,7 @@
  *     grad_input[c] = sum of grad[c] share weight / divisor
  *     pull          = (sum over c of grad[c] input[c] - drag) / divisor
  * The weight's gradient is the sum of share x pull, and the flow's follows from the shares' slopes.
- * forward.c computes divisor and drag; in the mode `sum` they are 1 and 0. An item is a row.
+ * splat.c computes divisor and drag; in the mode `sum` they are 1 and 0. An item is a row.
  *
  * weight / divisor may overflow at a corner whose share is 0, so the share always comes first. */
 #include "backends/cpu/vector/splat.h"
