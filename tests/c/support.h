@@ -31,6 +31,9 @@ avk_context *open_or_skip(const char *backend);
 
 const op_case *next_case(const op_case *last);
 
+/* The least processor time of a few runs of a float32 problem, on one thread of the CPU. */
+double cpu_seconds(const op_case *definition, const char *spec);
+
 #define assert_ok(call) cr_assert_eq(call, AVK_OK, "%s", avk_last_error())
 
 /* Asserts that a call fails with `status`, and that the message holds `text`. */
