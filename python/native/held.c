@@ -3,7 +3,7 @@
 #include "native.h"
 
 /* The fields of a part's digest, in the order of _snapshot.Digest. */
-enum { KIND, OWN, OTHERS, ABSENT, NAMES, CHILDREN, SLOTS, TENSOR_COUNT };
+enum { KIND, OWN, EMPTY, OTHERS, ABSENT, NAMES, CHILDREN, SLOTS, TENSOR_COUNT };
 
 static struct {
     PyObject *dict, *_modules, *_parameters, *_buffers;
@@ -14,9 +14,9 @@ static struct {
 #define EACH(index, tuple)                                                                         \
     for (Py_ssize_t index = 0, index##_end = PyTuple_Size(tuple); (index) < index##_end; (index)++)
 
-/* Borrowed, or NULL with no exception. */
+/* Borrowed, or NULL. */
 static PyObject *look_up(PyObject *dict, PyObject *key) {
-    return dict && PyDict_Check(dict) ? PyDict_GetItem(dict, key) : NULL;
+    return dict && PyDict_Check(dict) ? PyDict_GetItemWithError(dict, key) : NULL;
 }
 
 static Py_ssize_t size_of(PyObject *dict) {
@@ -25,7 +25,6 @@ static Py_ssize_t size_of(PyObject *dict) {
 
 static bool is_equal(PyObject *value, PyObject *recorded) {
     if (!value || value == recorded) return value != NULL;
-    if (size_of(recorded) == 0) return size_of(value) == 0; /* hooks */
     return Py_TYPE(value) == Py_TYPE(recorded) &&
            PyObject_RichCompareBool(value, recorded, Py_EQ) == 1;
 }
@@ -42,9 +41,12 @@ static bool has_attributes(PyObject *module, PyObject *pairs) {
 }
 
 static bool has_settings(PyObject *state, PyObject *digest) {
-    PyObject *own = ITEM(digest, OWN), *absent = ITEM(digest, ABSENT);
-    EACH(i, own) {
-        if (!is_equal(look_up(state, ITEM(ITEM(own, i), 0)), ITEM(ITEM(own, i), 1))) return false;
+    PyObject *own = ITEM(digest, OWN), *empty = ITEM(digest, EMPTY), *absent = ITEM(digest, ABSENT);
+    PyObject *name, *recorded;
+    for (Py_ssize_t at = 0; PyDict_Next(own, &at, &name, &recorded);)
+        if (!is_equal(look_up(state, name), recorded)) return false;
+    EACH(i, empty) {
+        if (size_of(look_up(state, ITEM(empty, i))) != 0) return false;
     }
     EACH(i, absent) {
         if (look_up(state, ITEM(absent, i))) return false;
@@ -126,7 +128,7 @@ PyObject *native_held(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssi
         same = same && take_part(PyList_GetItem(queue, i), ITEM(args[DIGESTS], i), queue, tensors);
     }
     Py_XDECREF(queue);
-    if (same) return tensors;
+    if (same && !PyErr_Occurred()) return tensors;
     Py_XDECREF(tensors);
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return NULL;
     PyErr_Clear(); /* something is missing, or does not compare */

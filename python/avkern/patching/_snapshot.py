@@ -214,7 +214,8 @@ class Digest(NamedTuple):
     """A part's record as `_native.held` reads it."""
 
     kind: type | None
-    own: tuple[tuple[str, Any], ...]  # the settings in the instance's dictionary
+    own: dict[str, Any]  # the settings in the instance's dictionary
+    empty: tuple[str, ...]  # its dictionaries of hooks
     others: tuple[tuple[Any, Any], ...]  # the rest, each by a getter
     absent: tuple[str, ...]
     names: tuple[str, ...]  # of its children, with those that are None
@@ -224,11 +225,11 @@ class Digest(NamedTuple):
 
 
 def _digest(part: _Part, module: nn.Module) -> Digest:
-    state = vars(module)
-    settings: dict[str, Any] = part.settings | {hooks: {} for hooks in HOOKS if part.path}
+    state, settings = vars(module), part.settings
     return Digest(
         part.kind if part.path else None,
-        tuple((name, value) for name, value in settings.items() if name in state),
+        {name: value for name, value in settings.items() if name in state},
+        HOOKS if part.path else (),
         tuple((attrgetter(name), value) for name, value in settings.items() if name not in state),
         tuple(part.absent),
         tuple(module._modules),
