@@ -6,7 +6,6 @@
 
 enum {
     MAX_KERNELS = 16,      /* entry points in one program */
-    LARGEST_GROUP = 256,   /* no GPU gains from more, and AMD's allow no more */
     MOST_GROUPS = 1 << 22, /* keeps a launch of such groups within 32 bits */
 };
 
@@ -43,7 +42,8 @@ static int64_t power_of_two_within(int64_t limit) {
 static int64_t group_bound(const avk_cl_device *device, const avk_cl_program *program) {
     if (program->group) return program->group;
     const int64_t by_memory = device->local_limit / AVK_CL_LOCAL_PER_ITEM;
-    return power_of_two_within(avk_min(avk_min(LARGEST_GROUP, device->group_limit), by_memory));
+    return power_of_two_within(
+        avk_min(avk_min(AVK_CL_LARGEST_GROUP, device->group_limit), by_memory));
 }
 
 /* Some compilers refuse a kernel that the device has no room for, so this is asked first. */

@@ -5,6 +5,7 @@
 #include "backends/opencl/device.h"
 
 enum {
+    AVK_CL_LARGEST_GROUP = 256, /* no GPU gains from more, and AMD's allow no more */
     AVK_CL_TILE_BYTES = 32768,  /* the local memory that a tiled program may use */
     AVK_CL_LOCAL_PER_ITEM = 32, /* and that any other may, for each item of a group */
 };

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-static avk_plan plan_for(avk_context *context, const op_case *definition, const tagged_spec *row) {
+avk_plan plan_for(avk_context *context, const op_case *definition, const tagged_spec *row) {
     problem p;
     cr_assert(problem_outline(&p, definition, row->text, 0, dtype_of(row)));
     avk_device_info device = {.size = sizeof device};

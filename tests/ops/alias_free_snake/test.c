@@ -1,4 +1,5 @@
 #include "tests/c/large.h"
+#include "tests/c/routing.h"
 
 /* One periodic row. Its last period ends as a row of two periods does. */
 static void run_long_row(avk_context *context) {
@@ -45,4 +46,14 @@ Test(opencl, large_row) {
 Test(cpu, large_row) {
     skip_unless_asked();
     run_long_row(cpu_context());
+}
+
+Test(opencl, many_short_rows_get_no_tiles) {
+    avk_context *context = open_or_skip("opencl");
+    const tagged_spec many = {.text = "C=100000 T=8"}, few = {.text = "C=8 T=8"};
+    const op_case *const cases[] = {&alias_free_snake_case, &alias_free_snake_backward_case};
+    for (int i = 0; i < 2; i++) {
+        cr_expect_str_eq(plan_for(context, cases[i], &many).kernel, "general");
+        cr_expect_str_eq(plan_for(context, cases[i], &few).kernel, "tiles");
+    }
 }

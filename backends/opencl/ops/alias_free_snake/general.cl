@@ -114,33 +114,18 @@ __kernel void backward(TENSOR(grad), TENSOR(in), PARAMETERS, TENSOR(out), TENSOR
     }
 }
 
-// A group adds up one channel's sums, [channels, batch, pieces, 2]. Each item's share is a
-// compensated sum, since it can be long.
 __kernel void finish(TENSOR(sums), PARAMETERS, TENSOR(grad_alpha), TENSOR(grad_beta)) {
-    __local float2 shares[GROUP];
-    const int item = get_local_id(0), items = get_local_size(0);
-    FOR_EACH_GROUP(c, sums.shape[0]) {
-        const __global float2 *pieces = (const __global float2 *)AT_AS(float, sums, c, 0, 0, 0);
-        float2 sum = 0, lost = 0;
-        for (long k = item; k < sums.shape[1] * sums.shape[2]; k += items) {
-            const float2 term = pieces[k] - lost, next = sum + term;
-            lost = (next - sum) - term;
-            sum = next;
-        }
-        shares[item] = sum;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        for (int step = items / 2; step > 0; step /= 2) {
-            if (item < step) shares[item] += shares[item + step];
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        if (item == 0) {
+    __local float4 shares[GROUP];
+    const int team = team_for(sums);
+    FOR_EACH_CHANNEL(c, sums, team) {
+        float4 total;
+        if (sum_channel(shares, PASS(sums), c, team, &total)) {
             const float a = setting(PASS_PARAMETERS, c, SCALE_A),
                         b = setting(PASS_PARAMETERS, c, SCALE_B), divisor = b + AVK_SNAKE_EPSILON;
-            const float by_a = 2 * shares[0].x / divisor * (linear ? 1 : a);
-            const float by_b = -shares[0].y / divisor * ((linear ? 1 : b) / divisor);
+            const float by_a = 2 * total.x / divisor * (linear ? 1 : a);
+            const float by_b = -total.y / divisor * ((linear ? 1 : b) / divisor);
             SET_ANY(grad_alpha, c, 0, 0, 0, PRESENT(beta) ? by_a : by_a + by_b);
             SET_ANY(grad_beta, c, 0, 0, 0, by_b);
         }
-        barrier(CLK_LOCAL_MEM_FENCE);
     }
 }

@@ -1,4 +1,4 @@
-#include "backends/opencl/program.h"
+#include "backends/opencl/channel_sums.h"
 #include "core/ops/alias_free_snake.h"
 
 extern const char avk_sine_cl[], avk_alias_free_snake_arithmetic_cl[],
@@ -6,6 +6,7 @@ extern const char avk_sine_cl[], avk_alias_free_snake_arithmetic_cl[],
 
 enum { RUN = 32, STEPS = 6, LONGEST_RUN = 240, ITEMS_PER_UNIT = 2048 };
 enum { ITEMS = 128, ITERATIONS = 3, TILE = 4 * (ITERATIONS * ITEMS - 4), TILE_SUMS = 4 };
+enum { SHORT_ROW = 192, ROWS_PER_UNIT = 48 };
 
 /* Tiles may start before a row, and backward's last pairs belong to samples beyond it. */
 enum { HEAD_START = 3, OVERHANG = 3 };
@@ -18,7 +19,7 @@ enum { HEAD_START = 3, OVERHANG = 3 };
 
 #define GENERAL(causal)                                                                            \
     {.name = "alias_free_snake/general",                                                           \
-     .sources = SOURCES(ARITHMETIC, avk_alias_free_snake_general_cl),                              \
+     .sources = SOURCES(ARITHMETIC, avk_channel_sums_cl, avk_alias_free_snake_general_cl),         \
      .constants = CONSTANTS(FORM(causal), CONSTANT(RUN), CONSTANT(STEPS))}
 #define TILES(causal)                                                                              \
     {.name = "alias_free_snake/tiles",                                                             \
@@ -48,9 +49,16 @@ static bool has_unit_rows(const avk_tensor *tensor) {
     return !avk_present(tensor) || tensor->strides[2] == 1;
 }
 
+/* A tile costs half as much empty as full. With few rows, `general` has the longer latency. */
+static bool suits_tiles(const avk_call *call, const avk_tensor *input) {
+    return input->shape[2] >= SHORT_ROW ||
+           row_count(input) <= avk_cl_device_of(call->device)->compute_units * ROWS_PER_UNIT;
+}
+
 static bool forward_fits(const avk_call *call) {
     const avk_alias_free_snake_desc *op = call->desc;
-    return has_unit_rows(&op->input) && has_unit_rows(&op->output) &&
+    return suits_tiles(call, &op->input) && has_unit_rows(&op->input) &&
+           has_unit_rows(&op->output) &&
            avk_cl_fits(call, &tiles[op->causal],
                        row_count(&op->input) * avk_ceil_div(HEAD_START + op->input.shape[2], TILE));
 }
@@ -100,15 +108,15 @@ static division divide(const avk_call *call, bool tiled) {
 static avk_status finish(const avk_call *call, const division *d) {
     const avk_alias_free_snake_backward_desc *op = call->desc;
     if (!avk_present(&d->sums)) return AVK_OK;
-    return avk_cl_launch_groups(call, &general[op->causal], "finish", op->input.shape[1],
-                                TENSOR(d->sums), PARAMETERS(op), TENSOR(op->grad_alpha),
-                                TENSOR(op->grad_beta));
+    return avk_cl_launch_items(call, &general[op->causal], "finish", avk_cl_channel_items(&d->sums),
+                               TENSOR(d->sums), PARAMETERS(op), TENSOR(op->grad_alpha),
+                               TENSOR(op->grad_beta));
 }
 
 static bool backward_fits(const avk_call *call) {
     const avk_alias_free_snake_backward_desc *op = call->desc;
-    return has_unit_rows(&op->input) && has_unit_rows(&op->grad_output) &&
-           has_unit_rows(&op->grad_input) &&
+    return suits_tiles(call, &op->input) && has_unit_rows(&op->input) &&
+           has_unit_rows(&op->grad_output) && has_unit_rows(&op->grad_input) &&
            avk_cl_fits(call, &tiles[op->causal],
                        row_count(&op->input) * divide(call, /*tiled=*/true).pieces);
 }

@@ -103,32 +103,19 @@ __kernel void backward(TENSOR(grad), TENSOR(in), PARAMETERS, TENSOR(out), TENSOR
     }
 }
 
-// A group adds up one channel's sums. Each item's share is a compensated sum, since it can be long.
 __kernel void finish(TENSOR(sums), PARAMETERS, TENSOR(grad_alpha), TENSOR(grad_beta),
                      TENSOR(grad_bias)) {
     __local float4 shares[GROUP];
-    const int item = get_local_id(0);
-    FOR_EACH_GROUP(c, sums.shape[0]) {
-        const __global float4 *parts = (const __global float4 *)AT_AS(float, sums, c, 0, 0, 0);
-        float4 sum = 0, lost = 0;
-        for (long k = item; k < sums.shape[1] * sums.shape[2]; k += get_local_size(0)) {
-            const float4 term = parts[k] - lost, next = sum + term;
-            lost = (next - sum) - term, sum = next;
-        }
-        shares[item] = sum;
-        for (int step = get_local_size(0) / 2; step > 0; step /= 2) {
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (item < step) shares[item] += shares[item + step];
-        }
-        if (item == 0) {
+    const int team = team_for(sums);
+    FOR_EACH_CHANNEL(c, sums, team) {
+        float4 total;
+        if (sum_channel(shares, PASS(sums), c, team, &total)) {
             const float3 by = channel_of(PASS_PARAMETERS, c);
-            const float b = by.y + AVK_SNAKE_EPSILON,
-                        by_a = 2 * shares[0].x / b * (linear ? 1 : by.x);
-            const float by_b = -shares[0].y / b * ((linear ? 1 : by.y) / b);
+            const float b = by.y + AVK_SNAKE_EPSILON, by_a = 2 * total.x / b * (linear ? 1 : by.x);
+            const float by_b = -total.y / b * ((linear ? 1 : by.y) / b);
             SET_ANY(grad_alpha, c, 0, 0, 0, PRESENT(beta) ? by_a : by_a + by_b);
             SET_ANY(grad_beta, c, 0, 0, 0, by_b);
-            SET_ANY(grad_bias, c, 0, 0, 0, shares[0].z);
+            SET_ANY(grad_bias, c, 0, 0, 0, total.z);
         }
-        barrier(CLK_LOCAL_MEM_FENCE);
     }
 }

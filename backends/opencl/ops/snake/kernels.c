@@ -1,4 +1,4 @@
-#include "backends/opencl/program.h"
+#include "backends/opencl/channel_sums.h"
 #include "core/ops/snake.h"
 
 extern const char avk_sine_cl[], avk_snake_general_cl[];
@@ -7,7 +7,8 @@ enum { ITEM_BYTES = 32, ALONG_ROWS = 32, ROUNDS = 8 };
 
 static const avk_cl_program program = {
     .name = "snake",
-    .sources = SOURCES(DEFINITION(AVK_SNAKE_EPSILON), avk_sine_cl, avk_snake_general_cl),
+    .sources = SOURCES(DEFINITION(AVK_SNAKE_EPSILON), avk_sine_cl, avk_channel_sums_cl,
+                       avk_snake_general_cl),
     .constants = CONSTANTS(CONSTANT(ITEM_BYTES)),
 };
 
@@ -71,9 +72,9 @@ static avk_status backward(const avk_call *call) {
         call, &program, "backward", p.cutting.items, TENSOR(op->grad_output), TENSOR(op->input),
         PARAMETERS(op), TENSOR(op->grad_input), TENSOR(p.sums), CUTTING(p.cutting), INT(ROUNDS)));
     if (!avk_present(&p.sums)) return AVK_OK;
-    return avk_cl_launch_groups(call, &program, "finish", op->input.shape[1], TENSOR(p.sums),
-                                PARAMETERS(op), TENSOR(op->grad_alpha), TENSOR(op->grad_beta),
-                                TENSOR(op->grad_bias));
+    return avk_cl_launch_items(call, &program, "finish", avk_cl_channel_items(&p.sums),
+                               TENSOR(p.sums), PARAMETERS(op), TENSOR(op->grad_alpha),
+                               TENSOR(op->grad_beta), TENSOR(op->grad_bias));
 }
 
 const avk_cl_op avk_opencl_snake_backward = {
