@@ -26,7 +26,7 @@ template <typename Real>
 using Corners = Pack<Real, CORNERS>;
 
 // The data, for the tuned kernels and for the general ones. pixel(n, first, y, x) reads and writes
-// one pixel's channels, counted from `first`.
+// one pixel's channels, counted from `first`, which step() moves on by one.
 template <typename T>
 struct Image : Planes<T> {
     using Real = float;
@@ -41,6 +41,7 @@ struct Image : Planes<T> {
 
         __device__ float operator[](int c) const { return *advance(at, c, plane_bytes); }
         __device__ void store(int c, float value) const { *advance(at, c, plane_bytes) = T(value); }
+        __device__ void step() { at = advance(at, 1, plane_bytes); }
     };
     __device__ Pixel pixel(unsigned n, unsigned first, int y, int x) const {
         return {advance(advance(this->plane(n, first), y, this->row_bytes), x, column_bytes),
@@ -58,6 +59,7 @@ struct AnyImage : AnyView<double> {
 
         __device__ double operator[](int c) const { return view(n, first + c, y, x); }
         __device__ void store(int c, double value) const { view.store(value, n, first + c, y, x); }
+        __device__ void step() { first++; }
     };
     __device__ Pixel pixel(int64_t n, int64_t first, int y, int x) const {
         return {*this, n, first, y, x};

@@ -9,6 +9,7 @@
 //         whose list it adds to the sums with one coalesced atomic a plane.
 // Shared: the lists' heads [48][64 + 8], their entries [source][corner], and the values
 //         [source][plane].
+#include "backends/cuda/device/ptx.cuh"
 #include "backends/cuda/ops/softsplat/problem.cuh"
 
 namespace avk::softsplat {
@@ -17,6 +18,7 @@ namespace windows {
 constexpr int PLANES = 4, WARPS = 8, THREADS = WARPS * WARP;
 constexpr int EACH = 2, TILE_W = WARP, TILE_H = EACH * WARPS, SOURCES = TILE_W * TILE_H;
 constexpr int WINDOW_W = 64, WINDOW_H = TILE_H + 32;
+constexpr int RESIDENT_BLOCKS = ptx::COMPILED_FOR >= ptx::Arch::AMPERE ? 5 : 4;
 
 // A warp walks a patch of pixels whose rows are 32-byte sectors, and skips an empty one.
 constexpr int PATCH_W = 8, PATCH_H = WARP / PATCH_W, PATCHES_ACROSS = WINDOW_W / PATCH_W;
@@ -48,7 +50,7 @@ struct Sums {
 
 // The flow and the metric have the type F.
 template <typename T, typename F>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     add_windows(Motion<float> motion, Image<T> input, Image<F> flow, Image<F> metric, Sums sums) {
     __shared__ __align__(16) int heads[HEADS];
     __shared__ __align__(16) Entry entries[SOURCES * CORNERS];
@@ -61,7 +63,6 @@ __global__ void __launch_bounds__(THREADS)
         if (at + thread * 4 < HEADS)
             reinterpret_cast<int4 *>(heads + at)[thread] = {END, END, END, END};
 
-    await_previous();
     const int middle_y = min(tile_top + TILE_H / 2, motion.height - 1);
     const int middle_x = min(blockIdx.x * TILE_W + TILE_W / 2, motion.width - 1);
     const auto middle = flow.pixel(n, 0, middle_y, middle_x);
@@ -110,6 +111,7 @@ __global__ void __launch_bounds__(THREADS)
         values[source] = loaded[i];
     }
 
+    await_previous(); // for the sums; their clearing has waited for the operands
     if (__syncthreads_or(lowest <= STRAY)) {
 #pragma unroll 1
         for (unsigned at = thread; at < SOURCES * CORNERS; at += THREADS) {

@@ -186,8 +186,8 @@ struct Plan {
                 arena),
           tiling(index) {
         const int64_t pixels = index.batch * index.pixels();
-        targets = {arena.take<Real>(pixels), arena.take<Real>(pixels * tiling.groups),
-                   tiling.groups};
+        targets = {arena.take<Real>(pixels), arena.take<Real>(pixels * tiling.groups.value),
+                   tiling.groups.value};
     }
 };
 

@@ -17,10 +17,10 @@ __global__ void __launch_bounds__(GATHER_THREADS, gathering_blocks<Real>(GROUP))
     Real values[GROUP];
     gather(index, coord, input, values);
     if (!coord.has_pixel) return;
-    const auto pixel = output.pixel(coord.n, coord.first, coord.y, coord.x);
+    auto pixel = output.pixel(coord.n, coord.first, coord.y, coord.x);
 #pragma unroll
-    for (int c = 0; c < GROUP; c++)
-        if (c < coord.count) pixel.store(c, values[c]);
+    for (int c = 0; c < GROUP; c++, pixel.step())
+        if (c < coord.count) pixel.store(0, values[c]);
 }
 
 template <typename Real>

@@ -31,16 +31,16 @@ constexpr int gathering_blocks([[maybe_unused]] int group) {
 
 // The grid runs over groups of channels, then tiles, then the batch.
 struct Tiling {
-    unsigned groups, across, down;
+    FastDivmod groups, across, down;
 
     template <typename Real>
     explicit Tiling(const Index<Real> &index)
-        : groups(unsigned(avk_ceil_div(avk_max(index.channels, 1), MANY_CHANNELS))),
-          across(unsigned(avk_ceil_div(index.width, PIXELS_ACROSS))),
-          down(unsigned(avk_ceil_div(index.height, PIXELS_DOWN))) {}
+        : groups(avk_ceil_div(avk_max(index.channels, 1), MANY_CHANNELS)),
+          across(avk_ceil_div(index.width, PIXELS_ACROSS)),
+          down(avk_ceil_div(index.height, PIXELS_DOWN)) {}
 
     Launch launch(int64_t batch) const {
-        return {.grid = unsigned(batch * groups * across * down),
+        return {.grid = unsigned(batch * groups.value * across.value * down.value),
                 .block = {WARP, CELL_ROWS},
                 .awaits_previous = true};
     }
@@ -63,11 +63,11 @@ struct ThreadCoord {
     bool has_cell, has_pixel;
 
     __device__ ThreadCoord(const Index<Real> &index, const Tiling &tiling) : n(blockIdx.x) {
-        group = divmod(n, tiling.groups);
+        group = tiling.groups.divmod(n);
         first = Word<Real>(group) * MANY_CHANNELS;
         count = int(min(index.channels - first, Word<Real>(MANY_CHANNELS)));
-        x = divmod(n, tiling.across) * PIXELS_ACROSS + threadIdx.x - 1;
-        y = divmod(n, tiling.down) * PIXELS_DOWN + threadIdx.y - 1;
+        x = tiling.across.divmod(n) * PIXELS_ACROSS + threadIdx.x - 1;
+        y = tiling.down.divmod(n) * PIXELS_DOWN + threadIdx.y - 1;
         has_cell = y < index.height && x < index.width;
         has_pixel = has_cell && threadIdx.x > 0 && threadIdx.y > 0;
     }
@@ -87,22 +87,27 @@ __device__ __forceinline__ void sum_cell(const Index<Real> &index, const ThreadC
         sums[GROUP] = record[index.channels];
         return;
     }
-    Word<Real> name = cell.first;
+    Node<Real> node;
+    Real values[GROUP + 1];
+    const auto load = [&](Word<Real> name) {
+        node = index.node(coord.n, name);
+        auto pixel = input.pixel(coord.n, coord.first, index.row_of(name), index.column_of(name));
+#pragma unroll
+        for (int c = 0; c <= GROUP; c++, pixel.step())
+            values[c] = c < GROUP && c < coord.count ? pixel[0] : 1;
+    };
+    // The loads end an iteration. Were they to start one, some would wait for the node's.
+    if (cell.count > 0) load(cell.first);
 #pragma unroll 1
     for (int left = int(cell.count); left > 0; left--) {
-        const Node<Real> node = index.node(coord.n, name);
-        const auto pixel =
-            input.pixel(coord.n, coord.first, index.row_of(name), index.column_of(name));
-        Real values[GROUP + 1];
-#pragma unroll
-        for (int c = 0; c <= GROUP; c++) values[c] = c < GROUP && c < coord.count ? pixel[c] : 1;
         const Corners<Real> shares = node.source.weighted_shares();
 #pragma unroll
         for (int c = 0; c <= GROUP; c++)
 #pragma unroll
             for (int k = 0; k < CORNERS; k++)
                 sums[c].at[k] = fma(shares.at[k], values[c], sums[c].at[k]);
-        name = node.next;
+        if (left == 1) break;
+        load(node.next);
     }
 }
 

@@ -1,11 +1,12 @@
 // record[c, corner] = sum over the cell's sources s of share(s, corner) weight(s) input[c, s], for
 // the cells whose lists overflow.
 //
-// Block:  eight independent warps.
+// Block:  eight warps. It looks up each source's record once for all of them, since most have none.
 // Warp:   a span of 256 source pixels in 8 channels, 32 pixels in each iteration.
 // Thread: first one of those pixels, which it loads; then one channel and corner, for which it adds
 //         up the pixels of one record after another.
-// Shared: for each warp, values [channel][pixel] and shares [pixel][corner].
+// Shared: the records' slots [span][pixel]; for each warp, values [channel][pixel] and shares
+//         [pixel][corner].
 //
 // A lane adds to a record only when the record changes, so a million pixels on one spot make
 // thousands of atomics, not millions. Those terms are the same on every run, but arrive in any
@@ -17,7 +18,10 @@ namespace avk::softsplat::lists {
 namespace overflow {
 
 constexpr int THREADS = 256, WARPS = THREADS / WARP;
-constexpr int GROUP = WARP / CORNERS, SPAN = 8 * WARP;
+constexpr int GROUP = WARP / CORNERS, SPAN = THREADS;
+
+template <typename Real>
+constexpr Word<Real> NONE = ~Word<Real>(0);
 
 enum class Pass { ADD, FIND_LARGEST, ADD_FIXED };
 
@@ -55,65 +59,90 @@ __device__ void add_term(const Index<Real> &index, Pass pass, int64_t sum, Real 
     }
 }
 
+// The record that a source adds to, if it exists and its cell overflows.
 template <typename Real>
-__global__ void __launch_bounds__(THREADS)
-    add_overflow(Index<Real> index, AnyView<Real> input, Pass pass, long long tasks) {
+__device__ Word<Real> slot_of(const Index<Real> &index, Word<Real> pixel) {
+    Word<Real> n = pixel;
+    const int x = divmod(n, index.width), y = divmod(n, index.height);
+    if (n >= index.batch) return NONE<Real>;
+    const Place to = index.place(index.nodes[pixel].source, y, x);
+    const int64_t cell = index.cell_at(n, to.y, to.x);
+    return to.lands && index.cells[cell].count > LONGEST_LIST ? index.record_of[cell] : NONE<Real>;
+}
+
+// A warp's task: the sources of one span, in the channels from `first` on.
+template <typename Real>
+__device__ void add_span(const Index<Real> &index, const AnyView<Real> &input, Pass pass,
+                         int64_t span, int64_t first, const Word<Real> *slots) {
     using Id = Word<Real>;
-    constexpr Id NONE = ~Id(0);
     __shared__ Real all_values[WARPS][GROUP][WARP + 1];
     __shared__ Corners<Real> all_shares[WARPS][WARP];
     const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
     auto &values = all_values[warp];
     auto &shares = all_shares[warp];
+    const bool has_sum = first + lane / CORNERS <= index.channels;
+    Id current = NONE<Real>;
+    Real term = 0;
+    const auto switch_to = [&](Id slot) {
+        if (current != NONE<Real> && has_sum)
+            add_term(index, pass, (index.record(current) + first) * CORNERS + lane, term);
+        current = slot;
+        term = 0;
+    };
+
+    for (int step = 0; step < SPAN; step += WARP) {
+        const Id slot = slots[step + lane];
+        if (slot != NONE<Real>) {
+            const Id pixel = Id(span) * SPAN + step + lane;
+            Id n = pixel;
+            const int x = divmod(n, index.width), y = divmod(n, index.height);
+            const Source<Real> source = index.nodes[pixel].source;
+            Real loaded[GROUP];
+#pragma unroll
+            for (int c = 0; c < GROUP; c++)
+                loaded[c] = first + c < index.channels ? input(n, first + c, y, x) : 1;
+            shares[lane] = source.weighted_shares();
+#pragma unroll
+            for (int c = 0; c < GROUP; c++) values[c][lane] = loaded[c];
+        }
+        __syncwarp();
+        for (unsigned left = __ballot_sync(ALL_LANES, slot != NONE<Real>); left;) {
+            const Id next = __shfl_sync(ALL_LANES, slot, __ffs(left) - 1);
+            unsigned members = __ballot_sync(ALL_LANES, slot == next);
+            left &= ~members;
+            if (next != current) switch_to(next);
+            for (; members; members &= members - 1) {
+                const int from = __ffs(members) - 1;
+                term = fma(shares[from].at[lane % CORNERS], values[lane / CORNERS][from], term);
+            }
+        }
+        __syncwarp();
+    }
+    switch_to(NONE<Real>);
+}
+
+// The tasks run over groups of channels, and then spans.
+template <typename Real>
+__global__ void __launch_bounds__(THREADS)
+    add_overflow(Index<Real> index, AnyView<Real> input, Pass pass, long long tasks) {
+    __shared__ Word<Real> slots[WARPS][SPAN];
+    const int64_t groups = index.channels / GROUP + 1;
 
     await_previous();
     if (*index.record_count == 0) return;
-    AVK_FOR_EACH_ITEM(item, tasks * WARP) {
-        int64_t span = item / WARP;
-        const int64_t first = divmod<int64_t>(span, index.channels / GROUP + 1) * GROUP;
-        const bool has_sum = first + lane / CORNERS <= index.channels;
-        Id current = NONE;
-        Real term = 0;
-        const auto switch_to = [&](Id slot) {
-            if (current != NONE && has_sum)
-                add_term(index, pass, (index.record(current) + first) * CORNERS + lane, term);
-            current = slot;
-            term = 0;
-        };
-
-        for (int step = 0; step < SPAN; step += WARP) {
-            const Id pixel = Id(span) * SPAN + step + lane;
-            Id n = pixel, slot = NONE;
-            const int x = divmod<Id>(n, index.width), y = divmod<Id>(n, index.height);
-            if (n < index.batch) {
-                const Source<Real> source = index.nodes[pixel].source;
-                const Place to = index.place(source, y, x);
-                const int64_t cell = index.cell_at(n, to.y, to.x);
-                if (to.lands && index.cells[cell].count > LONGEST_LIST) {
-                    slot = index.record_of[cell];
-                    shares[lane] = source.weighted_shares();
-                    Real loaded[GROUP];
-#pragma unroll
-                    for (int c = 0; c < GROUP; c++)
-                        loaded[c] = first + c < index.channels ? input(n, first + c, y, x) : 1;
-#pragma unroll
-                    for (int c = 0; c < GROUP; c++) values[c][lane] = loaded[c];
-                }
-            }
-            __syncwarp();
-            for (unsigned left = __ballot_sync(ALL_LANES, slot != NONE); left;) {
-                const Id next = __shfl_sync(ALL_LANES, slot, __ffs(left) - 1);
-                unsigned members = __ballot_sync(ALL_LANES, slot == next);
-                left &= ~members;
-                if (next != current) switch_to(next);
-                for (; members; members &= members - 1) {
-                    const int from = __ffs(members) - 1;
-                    term = fma(shares[from].at[lane % CORNERS], values[lane / CORNERS][from], term);
-                }
-            }
-            __syncwarp();
+    for (int64_t start = int64_t(blockIdx.x) * WARPS; start < tasks; start += gridDim.x * WARPS) {
+        const int64_t first_span = start / groups;
+        bool overflows = false;
+        for (int64_t span = first_span; span * groups < start + WARPS; span++) {
+            const auto slot = slot_of(index, Word<Real>(span) * SPAN + threadIdx.x);
+            slots[span - first_span][threadIdx.x] = slot;
+            overflows |= slot != NONE<Real>;
         }
-        switch_to(NONE);
+        if (!__syncthreads_or(overflows)) continue;
+        int64_t span = start + threadIdx.x / WARP;
+        const int64_t first = divmod(span, groups) * GROUP;
+        add_span(index, input, pass, span, first, slots[span - first_span]);
+        __syncthreads();
     }
 }
 
