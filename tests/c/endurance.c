@@ -114,23 +114,27 @@ static void move_to_device(avk_context *context, const problem *p) {
     }
 }
 
-/* One shape in 40 stays on the host, to be staged. */
-TEST_ON_EACH_BACKEND(memory_is_flat_over_100000_calls) {
-    enum { SHAPES = 10 * AVK_OP_COUNT, WARM = 10000, CALLS = 100000, STAGED_EVERY = 40 };
+/* One shape in 40 stays on the host, to be staged. An OpenCL driver for CPUs takes milliseconds for
+ * a call, and gets fewer. */
+TEST_ON_EACH_BACKEND(memory_is_flat_over_many_calls) {
+    enum { SHAPES = 10 * AVK_OP_COUNT, WARM = 5000, STAGED_EVERY = 40 };
+    avk_device_info device = {.size = sizeof device};
+    assert_ok(avk_context_device(context, &device));
+    const int calls = device.memory == AVK_MEMORY_OPENCL && !device.is_gpu ? 30000 : 100000;
     static problem problems[SHAPES];
     for (int i = 0; i < SHAPES; i++) {
         problems[i] = small_problem(i, i, 4);
         if ((i + i / STAGED_EVERY) % STAGED_EVERY) move_to_device(context, &problems[i]);
     }
     double warm = 0;
-    for (int call = 0; call < WARM + CALLS; call++) {
+    for (int call = 0; call < WARM + calls; call++) {
         const problem *p = &problems[random_bits(0, call) % SHAPES];
         if (avk_run(context, p->op, p->desc, NULL) != AVK_OK)
             cr_assert_fail("%s", avk_last_error());
         if (call % 1000 == 999) assert_ok(avk_wait(context, NULL));
         if (call == WARM - 1) warm = heap_bytes();
     }
-    cr_assert_lt(heap_bytes() - warm, 8.0 * CALLS, "the heap grew by %.0f bytes",
+    cr_assert_lt(heap_bytes() - warm, 8.0 * calls, "the heap grew by %.0f bytes",
                  heap_bytes() - warm);
 }
 

@@ -31,9 +31,10 @@ const avk_operand *next_operand(const avk_op *op, const avk_operand *operand) {
 }
 
 const avk_operand *operand_named(const avk_op *op, const char *name) {
-    FOR_EACH_OPERAND(operand, op)
-        if (!strcmp(operand->name, name)) return operand;
-    return NULL;
+    const avk_operand *operand;
+    for (int index = 0; (operand = avk_operand_at(op, index)); index++)
+        if (!strcmp(operand->name, name)) break;
+    return operand;
 }
 
 avk_tensor *tensor_named(const problem *p, const char *name) {
