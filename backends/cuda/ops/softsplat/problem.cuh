@@ -201,7 +201,8 @@ inline Launch resident(const avk_call *call, int64_t count, int threads) {
             .awaits_previous = true};
 }
 
-// Queues zeros for `bytes`, which like the address is a multiple of 16.
+// Queues zeros for `bytes`, which like the address is a multiple of 16. It waits for earlier work
+// before it lets the next kernel start, which may therefore read the operands without waiting.
 avk_status clear(const avk_call *call, void *start, size_t bytes);
 
 extern const avk_kernel windows_kernel, pixels_kernel, pixels_backward_kernel;
