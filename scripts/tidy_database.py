@@ -12,8 +12,8 @@ import subprocess
 import sys
 
 # The analyzer walks each function's paths until it has spent a budget, by default 225000 steps. A
-# kernel's loops exhaust any budget, once for each type, tile and instruction set. So do a test's.
-SMALL_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000"]
+# kernel's loops exhaust any budget, once for each type, tile and instruction set.
+KERNEL_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000"]
 
 
 def cuda_command(words: list[str], file: str) -> list[str]:
@@ -60,9 +60,8 @@ def main(build: pathlib.Path) -> None:
         shutil.copy(header, build / "tidy")
     for file, words in commands:
         words.insert(1, f"-isystem{build}/tidy")
-        is_kernel = file.endswith(".cu") or any(word.startswith("-DAVK_ISA=") for word in words)
-        if is_kernel or pathlib.Path(file).is_relative_to(root / "tests" / "c"):
-            words[1:1] = SMALL_BUDGET
+        if file.endswith(".cu") or any(word.startswith("-DAVK_ISA=") for word in words):
+            words[1:1] = KERNEL_BUDGET
     entries = [{"directory": str(build), "file": f, "arguments": words} for f, words in commands]
     (build / "tidy/compile_commands.json").write_text(json.dumps(entries, indent=1))
     print("\n".join(files))

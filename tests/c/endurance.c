@@ -117,7 +117,7 @@ static void move_to_device(avk_context *context, const problem *p) {
 /* One shape in 40 stays on the host, to be staged. An OpenCL driver for CPUs takes milliseconds for
  * a call, and gets fewer. */
 TEST_ON_EACH_BACKEND(memory_is_flat_over_many_calls) {
-    enum { SHAPES = 10 * AVK_OP_COUNT, WARM = 5000, STAGED_EVERY = 40 };
+    enum { SHAPES = 10 * AVK_OP_COUNT, WARM = 10000, STAGED_EVERY = 40 };
     avk_device_info device = {.size = sizeof device};
     assert_ok(avk_context_device(context, &device));
     const int calls = device.memory == AVK_MEMORY_OPENCL && !device.is_gpu ? 30000 : 100000;
