@@ -7,13 +7,6 @@ INLINE int team_for(layout sums) {
     return team;
 }
 
-// Every item of a group takes as many turns, so `c` may pass the channels in the last.
-#define FOR_EACH_CHANNEL(c, sums, team)                                                            \
-    for (long teams = get_local_size(0) / (team), first = get_group_id(0) * teams,                 \
-              c = first + get_local_id(0) / (team);                                                \
-         first < sums.shape[0];                                                                    \
-         first += get_num_groups(0) * teams, c += get_num_groups(0) * teams)
-
 // The whole group calls it, with `shares` for GROUP items. It is true in the item that gets
 // `total`. An item's share is a compensated sum, since it can be long.
 INLINE bool sum_channel(__local float4 *shares, TENSOR(sums), long c, int team, float4 *total) {

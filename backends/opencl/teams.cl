@@ -9,12 +9,6 @@ INLINE int team_member(void) {
     return get_local_id(0) & (team_size() - 1);
 }
 
-// Every item of a group takes as many turns, so `index` may pass `count` in the last.
-#define FOR_EACH_TEAM(index, count)                                                                \
-    for (long teams = max((uint)get_local_size(0) / TEAM, 1u), first = get_group_id(0) * teams,    \
-              index = first + get_local_id(0) / TEAM;                                              \
-         first < (count); first += get_num_groups(0) * teams, index += get_num_groups(0) * teams)
-
 // The team's sum, in its first member. The whole group calls it, with `parts` for GROUP items.
 INLINE float4 team_sum(__local float4 *parts, float4 own) {
     barrier(CLK_LOCAL_MEM_FENCE);

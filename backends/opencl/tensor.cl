@@ -156,6 +156,12 @@ INLINE void store_pack(__global T *to, const float *values) {
     for (long item = get_global_id(0); item < (count); item += get_global_size(0))
 #define FOR_EACH_GROUP(group, count)                                                               \
     for (long group = get_group_id(0); group < (count); group += get_num_groups(0))
+// An index for each `size` neighbouring items, or for a smaller group. Every item of a group takes
+// as many turns, so `index` may pass `count` in the last.
+#define FOR_EACH_TEAM(index, count, size)                                                          \
+    for (long teams = max((uint)get_local_size(0) / (size), 1u), first = get_group_id(0) * teams,  \
+              index = first + (uint)get_local_id(0) / (size);                                      \
+         first < (count); first += get_num_groups(0) * teams, index += get_num_groups(0) * teams)
 
 INLINE long element_count(layout t) {
     return t.shape[0] * t.shape[1] * t.shape[2] * t.shape[3];

@@ -12,7 +12,7 @@ __kernel void forward_pixels(IMAGE, TAPS, TENSOR(out)) {
     __local float4 parts[GROUP];
     const long layers = CEIL_DIV(in.shape[1], 4);
     const long count = block_items(weight.shape[0] * layers, weight.shape[2], weight.shape[3]);
-    FOR_EACH_TEAM(index, count) {
+    FOR_EACH_TEAM(index, count, TEAM) {
         position p;
         const bool exists =
             find_pixel(index, layers, weight.shape[2], weight.shape[3], &p) && index < count;
@@ -28,7 +28,7 @@ __kernel void forward_pixels(IMAGE, TAPS, TENSOR(out)) {
 
 __kernel void grad_taps_pixels(IMAGE, TAPS, GRADIENTS) {
     const long count = block_items(weight.shape[0], weight.shape[2], weight.shape[3]);
-    FOR_EACH_TEAM(index, count) {
+    FOR_EACH_TEAM(index, count, TEAM) {
         position p;
         if (index >= count || !find_pixel(index, 1, weight.shape[2], weight.shape[3], &p)) continue;
         const float4 grads = load_channels(PASS(grad), p.n, 0, p.y, p.x);

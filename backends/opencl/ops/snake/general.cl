@@ -107,7 +107,7 @@ __kernel void finish(TENSOR(sums), PARAMETERS, TENSOR(grad_alpha), TENSOR(grad_b
                      TENSOR(grad_bias)) {
     __local float4 shares[GROUP];
     const int team = team_for(sums);
-    FOR_EACH_CHANNEL(c, sums, team) {
+    FOR_EACH_TEAM(c, sums.shape[0], team) {
         float4 total;
         if (sum_channel(shares, PASS(sums), c, team, &total)) {
             const float3 by = channel_of(PASS_PARAMETERS, c);

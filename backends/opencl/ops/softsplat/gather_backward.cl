@@ -86,7 +86,7 @@ __kernel void backward_pixels(VALUES, MOTION, GRADIENTS) {
     __local float4 parts[GROUP];
     const bool wants_pulls = PRESENT(grad_flow) || PRESENT(grad_metric);
     const long count = block_items(in.shape[0], in.shape[2], in.shape[3]);
-    FOR_EACH_TEAM(index, count) {
+    FOR_EACH_TEAM(index, count, TEAM) {
         position p;
         const bool exists = find_pixel(index, 1, in.shape[2], in.shape[3], &p) && index < count;
         target targets[4];
