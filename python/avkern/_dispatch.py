@@ -1,10 +1,10 @@
 """What the files in `ops` are written with: declaring an op, and calling it on any arrays."""
 
-import sys
 from typing import Any, TypeVar
 
 from avkern import _arrays
 from avkern._table import OPS, Op
+from avkern._traceable import AnyTensor
 
 Array = TypeVar("Array")
 
@@ -22,8 +22,7 @@ def declare(name: str, *, unrepeatable: tuple[str, ...] = ()) -> Op:
 
 def layer_of(array: object) -> Any:
     """The module that serves this kind of array. torch.compile traces through the import."""
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(array, torch.Tensor):
+    if not isinstance(array, AnyTensor):
         return _arrays
     import avkern.torch._layer
 

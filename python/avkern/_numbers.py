@@ -9,6 +9,8 @@ def plain(function: str, name: str, value: Any, is_integer: bool) -> Any:
     try:
         if is_integer:
             return operator.index(value)
+        if isinstance(value, int):
+            return float(operator.index(value))  # torch.compile makes a constant of a symbol
         if not isinstance(value, (str, bytes)):
             return float(value)
     except (TypeError, ValueError, RuntimeError):

@@ -92,9 +92,9 @@ class Op:
 
     def check_choices(self, scalars: Scalars) -> None:
         """As the library would, but before a tracer has made a constant of them."""
-        for (name, least, most), value in zip(
-            self.choices, scalars[self.first_choice :], strict=False
-        ):
+        values = scalars[self.first_choice :]  # PyTorch 2.4 would trace a zip as strict
+        for place, (name, least, most) in enumerate(self.choices):
+            value = values[place]
             if not least <= value <= most:
                 raise ValueError(
                     f"{self.name}: {name} is {value}, expected a number from {least} to {most}"

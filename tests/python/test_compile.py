@@ -95,6 +95,21 @@ def test_balance_keeps_its_backward_as_a_graphs_output(device):
     assert_near(x.grad, BALANCER.truth([x, grad])[0])
 
 
+@pytest.mark.parametrize("dynamic", [None, True])
+def test_balance_follows_numbers_that_change(dynamic):
+    def model(x, *numbers):
+        return avkern.balance(x * 2, *numbers).sin()
+
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True, dynamic=dynamic)
+    for width, *numbers in (
+        (17, *LIMITS, 2),
+        (5, -1.0, 0.3, 0.5, 0.7, 0.3, 1),
+        (9, 1, 2, 3, 4, 1, 0),
+    ):
+        x = torch.randn(2, 3, width, requires_grad=True)
+        assert_near(*[gradients(f(x, *numbers), [x])[0] for f in (compiled, model)])
+
+
 def test_a_tensor_alpha_changes_without_compiling_again(device):
     compiled = torch.compile(avkern.denoise_step, backend="aot_eager", fullgraph=True)
     tensors = DENOISE.tensors(device)
@@ -156,6 +171,15 @@ def test_a_saved_program_loads_in_another_process(tmp_path):
         print(program.module()(*program.example_inputs[0]).sum().item())
     """)
     assert float(output.split()[-1]) == pytest.approx(SNAKE.function(*tensors).sum().item())
+
+
+def test_compiling_does_not_go_through_every_imported_module():
+    def step(x):
+        return avkern.denoise_step(x, x, 0.25), avkern.denoise_step(x, x, x[0])
+
+    guarded = [guard.name for guard in torch._dynamo.explain(step)(torch.ones(3)).out_guards]
+    assert guarded
+    assert not [name for name in guarded if "sys'].modules" in name or "sys.modules" in name]
 
 
 def test_the_first_call_may_be_a_compiled_one():

@@ -156,6 +156,16 @@ def test_units_are_folded_saved_and_undone(device):
     assert {type(module), type(module.snakes[0])} == {Unit, Snake}
 
 
+@torch.no_grad()
+def test_a_compiled_unit_keeps_its_kernels(library_calls):
+    module, x = Unit(2), torch.randn(2, CHANNELS, 30)
+    expected = module(x)
+    avkern.patch(module)
+    library_calls.clear()
+    assert_near(torch.compile(module, backend="aot_eager", fullgraph=True)(x), expected)
+    assert len(library_calls) == 2
+
+
 def test_a_unit_with_another_sum_keeps_only_its_snakes_patched():
     report = avkern.patch(Unit(1, share=0.5))
     assert report.patched == {"snakes.0": "snake"}

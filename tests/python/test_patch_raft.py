@@ -167,7 +167,7 @@ def test_torchvisions_raft_with_its_gradients(size, device):
         assert torch.equal(model(*frames, 2)[-1], original(*frames, 2)[-1])
 
 
-def test_torchvisions_block_compiles_whole():
+def test_torchvisions_block_compiles_whole(library_calls):
     block = pytest.importorskip("torchvision.models.optical_flow.raft").CorrBlock(num_levels=2)
     avkern.patch(block)
     one, two, coords = Matcher().parts(torch.randn(1, 3, 8, 9))
@@ -177,7 +177,9 @@ def test_torchvisions_block_compiles_whole():
         return block.index_pyramid(coords)
 
     compiled = torch.compile(look_up, backend="aot_eager", fullgraph=True)
+    library_calls.clear()
     assert_near(compiled(one, two, coords), by_volume(one, two, 2, 4, coords))
+    assert library_calls
 
 
 def test_compats_blocks(device):

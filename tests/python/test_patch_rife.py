@@ -68,6 +68,8 @@ def test_sizes_times_and_cached_codes(pair, device, size, batch, library_calls):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_precision_is_no_further_from_float32(pair, device, dtype):
+    if device == "cpu" and torch.__version__ < "2.6":
+        pytest.skip("this PyTorch has no grid_sample in half precision, for the unpatched model")
     given = frames(device, (64, 256))
     truth = pair[1](*given)
     ours, theirs = (model.to(dtype)(*[x.to(dtype) for x in given]) for model in pair)

@@ -242,15 +242,17 @@ def test_half_precision_weights_serve_float32_data():
     assert_near(module(x), expected)
 
 
-def test_a_patched_model_compiles_whole():
+def test_a_patched_model_compiles_whole(library_calls):
     original = vocoder()
     patched = copy.deepcopy(original)
     avkern.patch(patched)
     compiled = torch.compile(patched, fullgraph=True, dynamic=True, backend="aot_eager")
     for length in (30, 41):
         x = torch.randn(3, 2, length)
+        library_calls.clear()
         for ours, theirs in zip(gradients(compiled, x), gradients(original, x), strict=True):
             assert_near(ours, theirs)
+        assert len(library_calls) == 4
 
 
 def test_a_patched_model_exports():

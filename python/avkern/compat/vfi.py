@@ -11,6 +11,7 @@ from torch import nn
 
 import avkern
 from avkern import _devices
+from avkern._traceable import attribute, constant
 from avkern.patching._serving import warn_once
 
 from . import _imports, _vfi_models
@@ -57,13 +58,10 @@ def init() -> None:
     """Does nothing: there is nothing to compile or start."""
 
 
+@constant
 def _is_left_to_theirs(index: int) -> bool:
     fault = "" if torch.version.hip else _devices.why_unserved(index)
     return bool(fault) and _start(_imports.displaced("vfi_models.ops"), fault)
-
-
-# What torch.compiler.assume_constant_result does, without the seconds that it takes to import.
-_is_left_to_theirs._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 @functools.cache
@@ -79,7 +77,7 @@ def _start(theirs: Any, fault: str) -> bool:
 
 def _theirs(x: torch.Tensor) -> Any:
     """The ops that `install` displaced, where only they can compute on `x`; otherwise None."""
-    if getattr(x, "is_cuda", False) and _is_left_to_theirs(x.device.index):
+    if attribute(x, "is_cuda", False) and _is_left_to_theirs(x.device.index):
         return _imports.displaced("vfi_models.ops")
     return None
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from avkern._dispatch import Array, call, declare, layer_of
 from avkern._table import Scalars
+from avkern._traceable import AnyTensor, attribute
 
 _OP = declare("balancer_backward")
 _FLOAT32_MAX = 3.4028234663852886e38
@@ -11,7 +12,7 @@ _FLOAT32_MAX = 3.4028234663852886e38
 
 def _checked(x: Any, arguments: Scalars) -> Scalars:
     """The library would see these only in the backward, far from the call that is at fault."""
-    if not hasattr(x, "__dlpack__"):
+    if not (isinstance(x, AnyTensor) or hasattr(x, "__dlpack__")):
         raise TypeError(f"balance: x is of type {type(x).__name__}, expected a tensor or an array")
     number, scalars = layer_of(x).number, []
     for (name, is_integer), argument in zip(_OP.scalars, arguments, strict=True):
@@ -24,7 +25,7 @@ def _checked(x: Any, arguments: Scalars) -> Scalars:
     grad_scale, channel_dim = scalars[-2:]
     if not -_FLOAT32_MAX <= grad_scale <= _FLOAT32_MAX:
         raise ValueError(f"balance: grad_scale is {grad_scale}, expected a finite float32")
-    rank = getattr(x, "ndim", None)
+    rank = attribute(x, "ndim")
     if rank is not None and not -rank <= channel_dim < rank:
         raise ValueError(f"balance: channel_dim is {channel_dim}, but x has {rank} dimensions")
     return tuple(scalars)

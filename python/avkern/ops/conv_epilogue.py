@@ -3,6 +3,7 @@
 from typing import Any
 
 from avkern._dispatch import Array, call, declare, flag
+from avkern._traceable import attribute
 
 _OP = declare("conv_epilogue")
 
@@ -29,7 +30,7 @@ def conv_epilogue(
     Returns:
         `[N, C, H, W]`.
     """
-    is_array = not isinstance(slope, (int, float)) and getattr(slope, "ndim", 0) > 0
+    is_array = not isinstance(slope, (int, float)) and attribute(slope, "ndim", 0) > 0
     slopes: Any = slope if is_array else None
     number = slope if slopes is None else 0.0
     return call(_OP, (x, bias, gain, skip, slopes), number, flag(keep_layout))

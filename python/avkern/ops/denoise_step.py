@@ -3,6 +3,7 @@
 from typing import Any
 
 from avkern._dispatch import Array, call, declare, layer_of
+from avkern._traceable import has_shape
 
 _OP = declare("denoise_step")
 
@@ -29,7 +30,7 @@ def denoise_step(latent: Array, noise: Array, alpha: float | Array) -> Array:
     Returns:
         An array with the shape and memory order of `latent`.
     """
-    if not isinstance(alpha, float) and hasattr(alpha, "shape") and hasattr(latent, "shape"):
+    if not isinstance(alpha, float) and has_shape(alpha) and has_shape(latent):
         _check_alpha(alpha, latent)
     values: Array | None = layer_of(latent).per_item(alpha, latent)
     number: Any = alpha if values is None else 0.0

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from avkern._dispatch import Array, call, declare, flag
+from avkern._traceable import attribute
 
 _OP = declare("warp_concat")
 _MOST = len(_OP.inputs) // 2
@@ -48,7 +49,7 @@ def warp_concat(
     if not isinstance(size, (list, tuple)) or len(size) != 2:
         raise ValueError(f"warp_concat: size is {size!r}, expected a height and a width")
     if channels is None:
-        shapes: list[Sequence[int]] = [getattr(image, "shape", ()) for image in images]
+        shapes: list[Sequence[int]] = [attribute(image, "shape", ()) for image in images]
         channels = sum([shape[1] if len(shape) > 1 else 1 for shape in shapes])
     pairs = zip(
         _padded("images", images, count, None), _padded("flows", flows, count, None), strict=True

@@ -67,6 +67,8 @@ class Plan(NamedTuple):
     has_gradients: bool
     """Whether `run` returns one tensor that autograd follows. If not, training runs `forward`."""
     direct: Direct | None = None
+    compiles: bool = False
+    """Whether torch.compile and torch.export trace `run`. If not, they get `forward`."""
 
 
 _REPLACEMENTS: dict[str, Replacement] = {}
@@ -238,7 +240,7 @@ class Proof:
         takes = self.plan.takes
         if len(args) > len(self._positional):
             return None
-        given = dict(zip(self._positional, args, strict=False))
+        given = {self._positional[place]: value for place, value in enumerate(args)}
         for name, value in kwargs.items():
             if name in given:
                 return None
@@ -269,6 +271,8 @@ class Proof:
             result = call_directly(op.index, scalars[-1] == 1, operands, scalars, True)
             if result is not None:
                 return result
+        if not self.plan.compiles and is_compiling():
+            return NotImplemented
         arguments = self._arguments(args, kwargs)
         if arguments is None or not isinstance(arguments[0], torch.Tensor):
             return NotImplemented

@@ -17,6 +17,8 @@ from torch.compiler import is_compiling
 from torch.utils._device import DeviceContext
 
 from avkern import _devices, _native
+from avkern._traceable import constant
+from avkern.torch._layer import is_in_functorch
 
 ORDINARY = (torch.Tensor, nn.Parameter)
 
@@ -25,7 +27,7 @@ def is_transformed() -> bool:
     """Whether something is at work that needs PyTorch's own operators to see through."""
     return (
         forward_ad._current_level >= 0
-        or torch._C._are_functorch_transforms_active()
+        or is_in_functorch()
         or (torch.onnx.is_in_onnx_export() if is_compiling() else torch._C._is_tracing())
     )
 
@@ -54,16 +56,13 @@ def _declines(fault: str) -> bool:
     return False
 
 
+@constant
 def _serves(kind: str, index: int, is_double: bool) -> bool:
     if kind == "cuda":
         return _serves_cuda(index)
     if kind == "cpu":
         return not (is_double and _devices.open_for_host(None)[1].name.startswith("opencl"))
     return kind != "meta" and _declines(f"avkern cannot read {kind} tensors")
-
-
-# What torch.compiler.assume_constant_result does, without the seconds that it takes to import.
-_serves._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def serves(x: torch.Tensor) -> bool:

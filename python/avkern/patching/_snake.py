@@ -231,7 +231,7 @@ def _prove(
         for name in sorted(scripted_operators(type(part))):
             refuse_threshold(name)
     fused = _with_types(fused, twin, x)
-    return Plan(fused, takes, has_gradients=True, direct=fused.direct())
+    return Plan(fused, takes, has_gradients=True, direct=fused.direct(), compiles=True)
 
 
 def _readings(rates: list[str], filters: list[str]) -> list[Reading]:

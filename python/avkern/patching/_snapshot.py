@@ -22,6 +22,7 @@ from torch.compiler import is_compiling
 from torch.nn.modules import module as nn_module
 
 from avkern import _native
+from avkern._traceable import constant, has_shape
 
 from ._serving import is_ordinary
 
@@ -123,11 +124,11 @@ def _members(kind: type) -> tuple[list[str], list[str], list[str]]:
     ]
     methods = [name for name in names if inspect.isfunction(members[name])]
     optional = [
-        constant
+        text
         for code in (inspect.unwrap(members[name]).__code__ for name in methods)
         if {"getattr", "hasattr"} & set(code.co_names)
-        for constant in code.co_consts
-        if isinstance(constant, str) and constant.isidentifier()
+        for text in code.co_consts
+        if isinstance(text, str) and text.isidentifier()
     ]
     settings = [name for name in names if name not in methods and is_value(members[name])]
     return methods, settings, optional
@@ -155,11 +156,11 @@ def _settings(module: nn.Module, kind: type, unwatched: Collection[str]) -> dict
 
 def _is_same(value: Any, recorded: Any) -> bool:
     """Equality, for a value that may have become a tensor or an array."""
-    if recorded is None or isinstance(recorded, type | types.FunctionType):
+    if recorded is None or isinstance(recorded, (type, types.FunctionType)):
         return value is recorded
     if isinstance(value, (int, float)):  # torch.compile may refuse hasattr on a symbolic number
-        return bool(value == recorded) or value is recorded
-    if hasattr(value, "shape") and not hasattr(recorded, "shape"):
+        return value == recorded or value is recorded
+    if has_shape(value) and not has_shape(recorded):
         return False
     return value is recorded or bool(value == recorded)
 
@@ -188,12 +189,18 @@ def _record(path: str, module: nn.Module, kind: type, unwatched: Collection[str]
     )
 
 
+@constant
+def _inherits(kind: type, name: str, method: Any) -> bool:
+    """When PyTorch 2.4 traces this comparison, it takes an inherited method for another."""
+    return getattr(kind, name) is method
+
+
 def _difference(part: _Part, module: nn.Module) -> str | None:
     """How the module differs from its record, its tensors aside."""
     if part.path and type(module) is not part.kind:
         return f"its part {part.path} has been exchanged or parametrized"
     for name, method in part.methods.items():
-        if getattr(part.kind, name) is not method:
+        if getattr(part.kind, name) is not method and not _inherits(part.kind, name, method):
             return f"{part.kind.__name__}.{name} has been replaced"
     for name, recorded in part.settings.items():
         value: Any = module

@@ -9,6 +9,8 @@ from torch.compiler import is_dynamo_compiling
 from avkern import _numbers
 from avkern._table import PARAMETER, Inputs, Op, Scalars
 
+_numpy = sys.modules.get("numpy")  # torch has imported it, if it is installed
+
 
 def _check_tensor(op: Op, index: int, x: Any) -> None:
     name = op.inputs[index].name
@@ -41,8 +43,7 @@ def gathered(op: Op, inputs: Inputs) -> Inputs:
 
 def is_traced_numpy(value: object) -> bool:
     """torch.compile sees a NumPy scalar as an array, which it passes to the graph as a tensor."""
-    numpy = sys.modules.get("numpy") if is_dynamo_compiling() else None
-    return numpy is not None and isinstance(value, numpy.ndarray)
+    return is_dynamo_compiling() and _numpy is not None and isinstance(value, _numpy.ndarray)
 
 
 def number(function: str, name: str, value: Any, is_integer: bool) -> Any:
@@ -55,9 +56,8 @@ def number(function: str, name: str, value: Any, is_integer: bool) -> Any:
 
 
 def numbers(op: Op, scalars: Scalars) -> Scalars:
-    plain = tuple(
-        number(op.name, name, value, is_integer)
-        for (name, is_integer), value in zip(op.scalars, scalars, strict=True)
-    )
+    plain: Scalars = ()
+    for (name, is_integer), value in zip(op.scalars, scalars, strict=True):
+        plain += (number(op.name, name, value, is_integer),)  # PyTorch 2.5 fails on a generator
     op.check_choices(plain)
     return plain

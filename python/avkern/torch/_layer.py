@@ -1,5 +1,7 @@
 """What the files in `ops` ask of PyTorch's tensors. `_arrays` does the same for other arrays."""
 
+import math
+import operator
 from typing import Any
 
 import torch
@@ -8,14 +10,20 @@ from torch.compiler import is_compiling, is_dynamo_compiling
 
 from avkern import _devices
 from avkern._table import OPS, Op, Scalars
+from avkern._traceable import constant
 from avkern.torch._arguments import is_traced_numpy
 from avkern.torch._arguments import number as number
 from avkern.torch._calls import call as call
 
 
+@constant
+def is_in_functorch() -> bool:
+    return torch._C._are_functorch_transforms_active()
+
+
 def _is_transformed() -> bool:
     """Whether a tensor may have a derivative that its `requires_grad` does not tell of."""
-    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+    return forward_ad._current_level >= 0 or is_in_functorch()
 
 
 class _Identity(torch.autograd.Function):
@@ -65,6 +73,14 @@ class _TransformedIdentity(_Identity):
         return tangents[0].view_as(tangents[0])
 
 
+def _pinned(scalars: Scalars) -> Scalars:
+    """The same numbers, which torch.compile then takes for constants and not for symbols.
+
+    PyTorch 2.6 to 2.10 mix up the symbols that a function's backward alone uses.
+    """
+    return tuple([operator.index(x) if isinstance(x, int) else math.ldexp(x, 0) for x in scalars])
+
+
 def identity(x: torch.Tensor, backward: Op, scalars: Scalars) -> Any:
     """`x`, whose gradient is what `backward` makes of `x` and the gradient `g` that arrives.
 
@@ -72,6 +88,8 @@ def identity(x: torch.Tensor, backward: Op, scalars: Scalars) -> Any:
     """
     if not torch.is_grad_enabled():
         return x
+    if is_dynamo_compiling():
+        scalars = _pinned(scalars)
     if _is_transformed():
         return _TransformedIdentity.apply(x, backward.name, scalars, _devices.chosen)
     return _Identity.apply(x, backward.name, scalars, _devices.chosen) if x.requires_grad else x
