@@ -1,5 +1,5 @@
 # The stages of .ci/run. make starts them in this order, each once those that it waits for have passed.
-stages = build test lint sanitized opencl windows emulated install packages fuzz
+stages = build test lint sanitized opencl windows emulated install packages oldest fuzz
 
 # build and test are the longest chain, so the others give way to them. The fuzzer runs for a time by
 # the clock, and does not.
@@ -12,6 +12,7 @@ windows:   command = env AVK_GPU_BUILD=build/dev nice bash -c 'scripts/wheels wi
 emulated:  command = nice scripts/test-emulated
 install:   command = nice scripts/test-install
 packages:  command = nice scripts/test-packages
+oldest:    command = nice scripts/test-oldest -k "not (opcheck or inductor or names_the_cause or selfcheck or opencl)"
 fuzz:      command = scripts/fuzz 20
 
 .PHONY: all $(stages)
@@ -20,7 +21,7 @@ all: $(stages)
 
 # These run what build/dev holds, or find its objects in the compiler cache. fuzz needs neither, but
 # would otherwise be queued ahead of test.
-test opencl windows emulated install packages fuzz: build
+test opencl windows emulated install packages oldest fuzz: build
 
 $(stages):
 	.ci/stage $@ $(command)
