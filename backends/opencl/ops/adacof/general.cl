@@ -21,7 +21,7 @@ __kernel void clear(TENSOR(sums)) {
 __kernel void scatter(TENSOR(in), TAPS, TENSOR(grad)) {
     FOR_EACH_PIXEL(p, in.shape[1]) {
         const float g = GET(grad, p.n, p.c, p.y, p.x);
-        FOR_EACH_TAP(scatter_tap(PASS(in), p, here, g));
+        FOR_EACH_TAP(0, 1, scatter_tap(PASS(in), p, here, g));
     }
 }
 

@@ -4,6 +4,9 @@
 extern const char avk_adacof_taps_cl[], avk_adacof_general_cl[], avk_adacof_packed_cl[],
     avk_adacof_pixels_cl[];
 
+/* The backward writes each tap, and so gains more from whole lines. */
+enum { FORWARD_TEAM = 2, BACKWARD_TEAM = 8 };
+
 static const avk_cl_program general = {
     .name = "adacof/general",
     .sources = SOURCES(avk_adacof_taps_cl, avk_adacof_general_cl),
@@ -12,7 +15,7 @@ static const avk_cl_program packed = {
     .name = "adacof/packed",
     .sources =
         SOURCES(avk_teams_cl, avk_adacof_taps_cl, avk_adacof_packed_cl, avk_adacof_pixels_cl),
-    .constants = CONSTANTS(CONSTANT(TEAM)),
+    .constants = CONSTANTS(CONSTANT(FORWARD_TEAM), CONSTANT(BACKWARD_TEAM)),
 };
 
 #define TAPS(op)                                                                                   \
@@ -50,7 +53,7 @@ static avk_status pack(const avk_call *call, const avk_tensor *input, const scra
 }
 
 static bool suits_teams(const avk_tensor *offsets) {
-    return offsets->strides[1] == 1 && offsets->shape[1] >= TEAM;
+    return offsets->strides[1] == 1 && offsets->shape[1] >= avk_max(FORWARD_TEAM, BACKWARD_TEAM);
 }
 
 static scratch forward_scratch(const avk_call *call, const avk_cl_program *program) {
@@ -64,8 +67,8 @@ static avk_status forward(const avk_call *call, const avk_cl_program *program, b
     AVK_TRY(pack(call, &op->input, &s));
     const int64_t pixels = avk_cl_block_items(&op->weight, avk_ceil_div(op->input.shape[1], 4));
     return avk_cl_launch_items(call, program, teams ? "forward_pixels" : "forward",
-                               pixels * (teams ? TEAM : 1), TENSOR(op->input), TENSOR(s.packed),
-                               TAPS(op), TENSOR(op->output));
+                               pixels * (teams ? FORWARD_TEAM : 1), TENSOR(op->input),
+                               TENSOR(s.packed), TAPS(op), TENSOR(op->output));
 }
 
 static bool wants_taps(const avk_adacof_backward_desc *op) {
@@ -84,16 +87,15 @@ static avk_status backward(const avk_call *call, const avk_cl_program *program, 
     const avk_adacof_backward_desc *op = call->desc;
     const scratch s = backward_scratch(call, program);
     AVK_TRY(pack(call, &op->input, &s));
+    static const char *const pulls[2][2] = {{"grad_taps", "grad_taps_of_few"},
+                                            {"grad_taps_pixels", "grad_taps_pixels_of_few"}};
     const bool few = op->input.shape[1] <= 4;
     if (wants_taps(op))
-        AVK_TRY(avk_cl_launch_items(call, program,
-                                    teams ? "grad_taps_pixels"
-                                    : few ? "grad_taps_of_few"
-                                          : "grad_taps",
-                                    avk_cl_block_items(&op->weight, 1) * (teams ? TEAM : 1),
-                                    TENSOR(op->input), TENSOR(s.packed), TAPS(op),
-                                    TENSOR(op->grad_output), TENSOR(op->grad_weight),
-                                    TENSOR(op->grad_offset_y), TENSOR(op->grad_offset_x)));
+        AVK_TRY(avk_cl_launch_items(
+            call, program, pulls[teams][few],
+            avk_cl_block_items(&op->weight, 1) * (teams ? BACKWARD_TEAM : 1), TENSOR(op->input),
+            TENSOR(s.packed), TAPS(op), TENSOR(op->grad_output), TENSOR(op->grad_weight),
+            TENSOR(op->grad_offset_y), TENSOR(op->grad_offset_x)));
     if (!avk_present(&op->grad_input)) return AVK_OK;
     const int64_t count = avk_element_count(&s.sums);
     AVK_TRY(avk_cl_launch_items(call, &general, "clear", count, TENSOR(s.sums)));

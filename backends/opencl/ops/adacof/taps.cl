@@ -32,15 +32,16 @@ typedef struct {
     const __global T *weight, *y, *x;
 } cursor;
 
-INLINE cursor cursor_at(TAPS, position p) {
-    const cursor at = {AT(weight, p.n, 0, p.y, p.x), AT(offset_y, p.n, 0, p.y, p.x),
-                       AT(offset_x, p.n, 0, p.y, p.x)};
+INLINE cursor cursor_at(TAPS, position p, int t) {
+    const cursor at = {AT(weight, p.n, t, p.y, p.x), AT(offset_y, p.n, t, p.y, p.x),
+                       AT(offset_x, p.n, t, p.y, p.x)};
     return at;
 }
 
-INLINE float3 take_tap(TAPS, cursor *at) {
+INLINE float3 take_tap(TAPS, cursor *at, int step) {
     const float3 loaded = (float3)(load(at->weight), load(at->y), load(at->x));
-    at->weight += weight.stride[1], at->y += offset_y.stride[1], at->x += offset_x.stride[1];
+    at->weight += step * weight.stride[1];
+    at->y += step * offset_y.stride[1], at->x += step * offset_x.stride[1];
     return loaded;
 }
 
@@ -91,14 +92,17 @@ INLINE sample sample_of(IMAGE, long n, long layer, tap t) {
     FOR_EACH_ITEM(item, block_items(weight.shape[0] * (layers), weight.shape[2], weight.shape[3])) \
         if (find_pixel(item, layers, weight.shape[2], weight.shape[3], &p))
 
-// Runs a statement for each tap of pixel p, `here`, of number t, while the next one loads.
-#define FOR_EACH_TAP(statement)                                                                    \
-    cursor at = cursor_at(PASS_TAPS, p);                                                           \
-    float3 next = take_tap(PASS_TAPS, &at);                                                        \
-    FOR_ROLLED(int t = 0, i = 0, j = 0; i < side; t++) {                                           \
+// Runs a statement for every `step`th tap of pixel p, `here`, of number t, while the next one
+// loads. There must be a tap of number `first`.
+#define FOR_EACH_TAP(first, step, statement)                                                       \
+    cursor at = cursor_at(PASS_TAPS, p, first);                                                    \
+    float3 next = take_tap(PASS_TAPS, &at, step);                                                  \
+    const int down = (step) == 1 ? 0 : (uint)(step) / side, right = (step) - down * side;          \
+    FOR_ROLLED(int t = (first), i = (uint)t / side, j = t - i * side; i < side; t += (step)) {     \
         const tap here = tap_of(next, p, i, j, dilation, in);                                      \
-        if (++j == side) j = 0, i++;                                                               \
-        if (i < side) next = take_tap(PASS_TAPS, &at);                                             \
+        i += down, j += right;                                                                     \
+        if (j >= side) j -= side, i++;                                                             \
+        if (i < side) next = take_tap(PASS_TAPS, &at, step);                                       \
         statement;                                                                                 \
     }
 
@@ -113,7 +117,7 @@ __kernel void forward(IMAGE, TAPS, TENSOR(out)) {
     const long layers = CEIL_DIV(in.shape[1], 4);
     FOR_EACH_PIXEL(p, layers) {
         float4 sum = 0;
-        FOR_EACH_TAP(sum += here.weight * sample_of(PASS_IMAGE, p.n, p.c, here).value);
+        FOR_EACH_TAP(0, 1, sum += here.weight * sample_of(PASS_IMAGE, p.n, p.c, here).value);
         store_layer(PASS(out), p, sum);
     }
 }
@@ -138,7 +142,7 @@ INLINE void pull_tap(IMAGE, GRADIENTS, position p, int t, tap here, float4 first
 INLINE void pull_taps(IMAGE, TAPS, GRADIENTS, long layers) {
     FOR_EACH_PIXEL(p, 1) {
         const float4 grads = load_channels(PASS(grad), p.n, 0, p.y, p.x);
-        FOR_EACH_TAP(pull_tap(PASS_IMAGE, PASS_GRADIENTS, p, t, here, grads, layers));
+        FOR_EACH_TAP(0, 1, pull_tap(PASS_IMAGE, PASS_GRADIENTS, p, t, here, grads, layers));
     }
 }
 

@@ -92,7 +92,7 @@ __kernel void backward_pixels(VALUES, MOTION, GRADIENTS) {
         target targets[4];
         if (exists) find_targets(targets, PASS_MOTION, p);
         float pulls[4] = {0};
-        for (long c = 4 * team_member(); exists && c < in.shape[1]; c += 4 * team_size()) {
+        for (long c = 4 * team_member(TEAM); exists && c < in.shape[1]; c += 4 * team_size(TEAM)) {
             const float4 own = wants_pulls ? load_quad(AT(in, p.n, c, p.y, p.x)) : 0;
             float4 grads[4], results[4], by_input = 0;
             FOR_UNROLLED(int k = 0; k < 4; k++) {
@@ -108,8 +108,8 @@ __kernel void backward_pixels(VALUES, MOTION, GRADIENTS) {
             }
             if (PRESENT(grad_in)) store_quad(AT(grad_in, p.n, c, p.y, p.x), by_input);
         }
-        unpack(pulls, team_sum(parts, pack(pulls)));
-        if (exists && team_member() == 0)
+        unpack(pulls, team_sum(parts, pack(pulls), TEAM));
+        if (exists && team_member(TEAM) == 0)
             store_slopes(PASS(grad_flow), PASS(grad_metric), p, targets, pulls);
     }
 }

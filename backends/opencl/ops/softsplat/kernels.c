@@ -5,7 +5,7 @@
 extern const char avk_softsplat_motion_cl[], avk_softsplat_gather_cl[],
     avk_softsplat_gather_backward_cl[], avk_softsplat_windows_cl[];
 
-enum { LIST_LIMIT = 32, RUN = 32, FEW = 4, MANY = 8 };
+enum { LIST_LIMIT = 32, RUN = 32, FEW = 4, MANY = 8, TEAM = 4 };
 
 /* For each compute unit, in launches that mostly have nothing to do. */
 enum { SCATTER_ITEMS = 4096 };
