@@ -96,6 +96,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "host": lambda: listing("h200-streaming", "host us", "microseconds of the host"),
     "cuda": lambda: kernels("h200-kernels", 1),
     "cpu": lambda: kernels("cpu-kernels", 1000),
+    "avx512": lambda: kernels("avx512-kernels", 1000),
     "devices": devices,
 }
 
