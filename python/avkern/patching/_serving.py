@@ -12,23 +12,20 @@ from collections.abc import Callable, Hashable, Sequence
 
 import torch
 from torch import nn
-from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 from torch.utils._device import DeviceContext
 
 from avkern import _devices, _native
 from avkern._traceable import constant
-from avkern.torch._layer import is_in_functorch
+from avkern.torch import _layer
 
 ORDINARY = (torch.Tensor, nn.Parameter)
 
 
 def is_transformed() -> bool:
     """Whether something is at work that needs PyTorch's own operators to see through."""
-    return (
-        forward_ad._current_level >= 0
-        or is_in_functorch()
-        or (torch.onnx.is_in_onnx_export() if is_compiling() else torch._C._is_tracing())
+    return _layer.is_transformed() or (
+        torch.onnx.is_in_onnx_export() if is_compiling() else torch._C._is_tracing()
     )
 
 

@@ -17,13 +17,13 @@ from avkern.torch._calls import call as call
 
 
 @constant
-def is_in_functorch() -> bool:
+def _is_in_functorch() -> bool:
     return torch._C._are_functorch_transforms_active()
 
 
-def _is_transformed() -> bool:
+def is_transformed() -> bool:
     """Whether a tensor may have a derivative that its `requires_grad` does not tell of."""
-    return forward_ad._current_level >= 0 or is_in_functorch()
+    return forward_ad._current_level >= 0 or _is_in_functorch()
 
 
 class _Identity(torch.autograd.Function):
@@ -90,7 +90,7 @@ def identity(x: torch.Tensor, backward: Op, scalars: Scalars) -> Any:
         return x
     if is_dynamo_compiling():
         scalars = _pinned(scalars)
-    if _is_transformed():
+    if is_transformed():
         return _TransformedIdentity.apply(x, backward.name, scalars, _devices.chosen)
     return _Identity.apply(x, backward.name, scalars, _devices.chosen) if x.requires_grad else x
 
@@ -99,7 +99,7 @@ def as_floating(mask: torch.Tensor) -> torch.Tensor:
     """A mask as the library takes it, cut off from autograd."""
     if not (mask.is_floating_point() or mask.is_complex()):
         return mask.float()
-    return mask.detach() if mask.requires_grad or _is_transformed() or is_compiling() else mask
+    return mask.detach() if mask.requires_grad or is_transformed() or is_compiling() else mask
 
 
 def _varies(number: float) -> bool:
