@@ -101,10 +101,10 @@ def on_the_device(call: Call, shows_kernels: bool = False) -> dict[str, float]:
             totals.setdefault(kernel.name[:110], []).append(kernel.device_time)
         for name, times in sorted(totals.items(), key=lambda item: -sum(item[1]))[:16]:
             print(f"{sum(times):12.0f} us {len(times):4} x {name}")
-    return {
-        "device": busy / 1e3,
-        "convolutions": sum(x.device_time_total for x in convolutions) / 1e3,
-    }
+    found = {"device": busy / 1e3}
+    if convolutions:  # the profiler sees none within a graph
+        found["convolutions"] = sum(x.device_time_total for x in convolutions) / 1e3
+    return found
 
 
 def decibels(result: torch.Tensor, truth: torch.Tensor) -> float:

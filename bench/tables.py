@@ -62,7 +62,7 @@ def models(name: str, keys: dict[str, str], only: Sequence[str] = ()) -> str:
 
     def cell(rows: list[Row], key: str) -> str:
         values = [row.get(key) for row in rows]
-        while values and not values[-1]:  # the profiler sees no convolution within a graph
+        while values and values[-1] is None:
             values.pop()
         return " \N{RIGHTWARDS ARROW} ".join(map(figure, values))
 
